@@ -1,0 +1,37 @@
+"""Exact decision trees from Parquet shards, in parallel.
+
+model = rainforest.train("trips/", target="tipped", max_depth=12)
+print(model.evaluate("holdout.parquet"))
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from rainforest.errors import RainforestError
+
+if TYPE_CHECKING:
+    from rainforest.data.quest import generate
+    from rainforest.data.writing import shard
+    from rainforest.learners.tree import train
+    from rainforest.model.model import Model, load
+
+__all__ = ["Model", "RainforestError", "generate", "load", "shard", "train"]
+
+# These load on first use, so that `rainforest --help` need not wait for numba.
+_HOMES = {
+    "Model": "model.model",
+    "generate": "data.quest",
+    "load": "model.model",
+    "shard": "data.writing",
+    "train": "learners.tree",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rainforest' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"rainforest.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

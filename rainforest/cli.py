@@ -1,0 +1,156 @@
+"""The command line: parse, call, print. Results go to standard output, and all else to standard error."""
+
+import json
+import signal
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import click
+
+import rainforest
+from rainforest.errors import RainforestError, printable
+from rainforest.options import DECLARATIONS, READING_OPTIONS, Options
+from rainforest.runtime.output import check_file, new_file
+
+Command = Callable[..., None]
+
+
+def count_or_share(text: str) -> float:
+    return int(text) if text.lstrip("+-").isdigit() else float(text)
+
+
+def declared(names: Iterable[str]) -> Callable[[Command], Command]:
+    """Flags for these declared options. One that is not given is None, which stands for its default."""
+    types = {"integer": int, "number": float, "rows": count_or_share}
+
+    def decorate(command: Command) -> Command:
+        for name in reversed(list(names)):
+            declaration, default = DECLARATIONS[name], getattr(Options, name)
+            if name == "progress":
+                flag = click.option("--quiet", "-q", is_flag=True, help="Report no progress.")
+            else:
+                flag = click.option(
+                    "--" + name.replace("_", "-"),
+                    type=click.Choice(declaration.choices) if declaration.choices else types.get(declaration.kind, str),
+                    metavar=None if declaration.choices else declaration.kind.upper().replace("COLUMNS", "COLUMN"),
+                    multiple=declaration.kind == "columns",
+                    help=declaration.help
+                    + " Repeat the flag for more." * (declaration.kind == "columns")
+                    + f" Default: {default}." * (default is not None),
+                )
+            command = flag(command)
+        return command
+
+    return decorate
+
+
+def keywords(flags: dict[str, Any]) -> dict[str, Any]:
+    given = {name: value for name, value in flags.items() if value not in (None, ()) and name != "quiet"}
+    return given | {"progress": not flags["quiet"]}
+
+
+data_argument = click.argument("data", nargs=-1, required=True)
+model_argument = click.argument("model")
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="rainforest", prog_name="rainforest")
+def cli() -> None:
+    """Exact decision trees from Parquet shards. DATA is one or more Parquet files, folders or globs."""
+
+
+@cli.command()
+@data_argument
+@click.option("--target", required=True, metavar="COLUMN", help="The column to predict.")
+@click.option("--out", required=True, metavar="MODEL", help="The model file to write.")
+@click.option("--stats", metavar="FILE", help="Write figures on the run to this file, as JSON.")
+@declared(DECLARATIONS)
+def train(data: tuple[str, ...], target: str, out: str, stats: str | None, **flags: Any) -> None:
+    """Train a tree and save it."""
+    from rainforest.data.source import Source
+    from rainforest.learners.tree import train_tree
+
+    options, source = Options.from_keywords(keywords(flags)), Source(data)
+    check_file(out, source.paths)
+    if stats is not None:
+        check_file(stats, [*source.paths, out])
+    model = train_tree(source, target, options)
+    model.save(out)
+    if stats is not None:
+        with new_file(stats) as file:
+            file.write_text(json.dumps(model.stats, indent=2) + "\n")
+    if options.progress:
+        skipped = model.stats["rows_skipped"]
+        click.echo(f"{model}.{f' Skipped {skipped:,} with no target or no weight.' * (skipped > 0)}", err=True)
+        click.echo(f"Saved {printable(out)} after {model.stats['seconds']['total']:.1f} s.", err=True)
+
+
+@cli.command()
+@model_argument
+@data_argument
+@click.option("--out", required=True, metavar="FILE", help="A .parquet or .csv file, or - for CSV on standard output.")
+@click.option("--proba", is_flag=True, help="Add each class's probability.")
+@click.option(
+    "--keep", multiple=True, metavar="COLUMN", help="Copy this column to the output. Repeat the flag for more."
+)
+@declared(READING_OPTIONS)
+def predict(model: str, data: tuple[str, ...], out: str, proba: bool, keep: tuple[str, ...], **flags: Any) -> None:
+    """Score every row, in order."""
+    if out != "-":
+        check_file(out, [model])
+    rainforest.load(model).predict_to(data, out, keep, proba, **keywords(flags))
+
+
+@cli.command()
+@model_argument
+@data_argument
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@declared(READING_OPTIONS)
+def evaluate(model: str, data: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+    """Compare a model's predictions with the target."""
+    result = rainforest.load(model).evaluate(data, **keywords(flags))
+    click.echo(json.dumps(result.to_dict()) if as_json else result)
+
+
+@cli.command()
+@model_argument
+@click.option("--max-depth", type=int, help="The deepest level to print. Default: as many as fit a few screens.")
+def describe(model: str, max_depth: int | None) -> None:
+    """Print a model's rules."""
+    click.echo(rainforest.load(model).describe(max_depth))
+
+
+@cli.command()
+@data_argument
+@click.option("--out", required=True, metavar="FOLDER", help="A new or empty folder.")
+@click.option("--rows-per-shard", type=int, help="Default: 1000000.")
+@declared(READING_OPTIONS)
+def shard(data: tuple[str, ...], **flags: Any) -> None:
+    """Copy data, in order, to Parquet shards of one schema."""
+    _report(rainforest.shard(data, **keywords(flags)), flags)
+
+
+@cli.command()
+@click.option("--out", required=True, metavar="FOLDER", help="A new or empty folder.")
+@click.option("--rows", required=True, type=int, help="How many.")
+@click.option("--function", type=int, help="The labelling function, 1 to 10. Default: 7.")
+@click.option("--perturbation", type=float, help="The noise on numbers, as a share of their range. Default: 0.05.")
+@click.option("--random-state", type=int, help="The seed. Default: 0.")
+@declared(READING_OPTIONS)
+def generate(**flags: Any) -> None:
+    """Write the Quest benchmark's synthetic data."""
+    _report(rainforest.generate(**keywords(flags)), flags)
+
+
+def _report(shards: list[Any], flags: dict[str, Any]) -> None:
+    if not flags["quiet"]:
+        click.echo(f"Wrote {len(shards):,} shard{'s' * (len(shards) > 1)} to {printable(flags['out'])}.", err=True)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that temporary files are removed
+    try:
+        cli(prog_name="rainforest")
+    except RainforestError as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,66 @@
+"""Blocks: immutable runs of encoded rows that carry everything a task needs to know of them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rainforest.data.codebook import Codebook
+from rainforest.runtime.arrays import Array
+from rainforest.runtime.jit import kernel, part
+
+# A block's column of codes, 512 KiB at most, stays in a core's own cache while every node counts its rows in it.
+MAX_BLOCK_ROWS = 1 << 18
+MAX_BLOCK_VALUES = 1 << 24
+
+
+class Block(NamedTuple):
+    """Each array is columns x rows. A part that the job lacks has no columns."""
+
+    codes: Array  # uint16
+    narrow: Array  # int32 keys
+    wide: Array  # int64 keys
+    labels: Array  # uint16 positions among the classes
+    targets: Array  # float64, for regression
+    weights: Array  # float64, unless all rows weigh the same
+
+    @property
+    def rows(self) -> int:
+        return self.codes.shape[1]
+
+    def take(self, rows: Array) -> "Block":
+        """A new block of these rows, which are uint32."""
+        taken = Block(*(np.empty((len(array), len(rows)), array.dtype) for array in self))
+        for array, out in zip(self, taken, strict=True):
+            if len(array):
+                _take(array, rows, out)
+        return taken
+
+    def slice(self, start: int, stop: int) -> "Block":
+        """A view of some rows, to `join` with others."""
+        return Block(*(array[:, start:stop] for array in self))
+
+
+def join(blocks: Sequence[Block]) -> Block:
+    return Block(*(np.ascontiguousarray(np.concatenate(arrays, axis=1)) for arrays in zip(*blocks, strict=True)))
+
+
+def rows_per_block(columns: int) -> int:
+    return min(MAX_BLOCK_ROWS, max(MAX_BLOCK_VALUES // max(columns, 1), 1024))
+
+
+@kernel
+def _take(array: Array, rows: Array, out: Array) -> None:
+    for column in range(len(array)):
+        values, taken = array[column], out[column]
+        for at in range(len(rows)):
+            taken[at] = values[rows[at]]
+
+
+@part
+def key_at(block: Block, book: Codebook, column: int, row: int) -> int:
+    """The key of a value that is not missing."""
+    if book.listed[column]:
+        return book.segments[book.first[column] + block.codes[column, row] - 1]["key"]
+    slot = book.slot[column]
+    return block.narrow[slot, row] if slot >= 0 else block.wide[~slot, row]

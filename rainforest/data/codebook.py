@@ -1,0 +1,160 @@
+"""Two-byte codes that keep the order of keys. Counting reads only these.
+
+A column's keys are cut into segments, each with a range of codes as wide as its share of the rows:
+
+    keys    ..-1 | 0                    | 1..99      | 100..
+    codes   1    | 2..39000, all 19501  | 39001..... | ..65535
+
+Here 60% of the values are 0. Their code stands in the middle of an otherwise empty range, so that an interval of
+codes around it is known to hold one value. A *listed* column has so few values that each has a code of its own, and
+its keys need not be kept. Code 0 is a missing value.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numba import float64, int64, uint64
+
+from rainforest.data.keys import HIGHEST_KEY, LOWEST_KEY, Keys, midpoints
+from rainforest.runtime.arrays import Array, Record, offsets
+from rainforest.runtime.jit import kernel, part
+
+MISSING_CODE = 0
+LAST_CODE = 65535
+KNOTS = 128  # quantiles of the sample that start a segment
+GUIDE_BITS = 12
+
+SEGMENT = np.dtype(
+    [
+        ("key", np.int64),  # the first key in the segment
+        ("slope", np.float64),  # codes per key
+        ("code", np.int32),  # the code of the first key
+        ("last", np.int32),  # the last code of the segment's range
+        ("single", np.bool_),  # whether all its rows count as one value
+    ],
+    align=True,
+)
+
+
+class Codebook(NamedTuple):
+    """The segments of all columns, as kernels read them."""
+
+    segments: Array
+    first: Array  # column c has segments[first[c]:first[c + 1]]
+    listed: Array
+    binned: Array  # listed, with a code for each bin of values
+    categorical: Array
+    slot: Array  # for a column that is not listed: its row among a block's narrow keys, or ~row among the wide
+
+    def segments_of(self, column: int) -> Array:
+        return self.segments[self.first[column] : self.first[column + 1]]
+
+
+def list_segments(keys: Array) -> Array:
+    """A code for each of these sorted keys, which also takes the keys up to the next."""
+    segments = np.zeros(len(keys), SEGMENT)
+    segments["key"] = keys
+    segments["code"] = segments["last"] = np.arange(1, len(keys) + 1)
+    segments["single"] = True
+    return segments
+
+
+def bin_segments(sample: Array, bins: int, arrow_type: pa.DataType) -> Array:
+    """A code for each of up to `bins` bins of about equal population in the sorted sample."""
+    values, counts = np.unique(sample, return_counts=True)
+    ends = np.arange(len(values))
+    if len(values) > bins:
+        # A value that fills more than a bin counts as one bin, which leaves the others for the rest.
+        while counts.max() > (full := -(-counts.sum() // bins)):
+            counts = np.minimum(counts, full)
+        filled = np.cumsum(counts)
+        ends = np.unique(np.searchsorted(filled * bins, filled[-1] * np.arange(1, bins + 1)))
+    edges = midpoints(values[ends[:-1]], values[ends[:-1] + 1], arrow_type)
+    return list_segments(np.append(LOWEST_KEY, edges + 1))
+
+
+def spread_segments(sample: Array) -> Array:
+    """Segments that spread the keys of the sorted sample evenly over all codes."""
+    if len(sample) == 0:
+        sample = np.zeros(1, np.int64)
+    sign_change = np.searchsorted(sample, 0)  # half of all float keys lie between the values next to zero
+    picks = np.append(np.linspace(0, len(sample) - 1, KNOTS + 1).astype(int), [sign_change - 1, sign_change])
+    knots = sample.take(picks, mode="clip")
+    repeats = np.searchsorted(sample, knots, "right") - np.searchsorted(sample, knots)
+    ties = np.append(knots[repeats * KNOTS >= len(sample)], sample[-1])
+    starts = np.unique(np.concatenate([[LOWEST_KEY], knots, ties[ties < HIGHEST_KEY] + 1]))
+    last_keys = np.append(starts[1:] - 1, HIGHEST_KEY)
+    rows = np.diff(np.searchsorted(sample, starts), append=len(sample))
+    codes = 1 + rows * (LAST_CODE - len(starts)) // len(sample)
+
+    segments = np.zeros(len(starts), SEGMENT)
+    segments["key"] = starts
+    segments["single"] = starts == last_keys
+    segments["slope"] = codes / ((last_keys - starts).view(np.uint64) + 1.0)
+    segments["code"] = 1 + offsets(codes)[:-1] + np.where(segments["single"], codes // 2, 0)
+    segments["last"] = np.cumsum(codes)
+    return segments
+
+
+class Encoder:
+    """Encodes one column. A table on the top bits of a key leaves only a step or two of binary search."""
+
+    def __init__(self, segments: Array) -> None:
+        self.segments = segments
+        starts = segments["key"]
+        self._low, self._high = max(int(starts[min(1, len(starts) - 1)]) - 1, LOWEST_KEY), int(starts[-1])
+        self._shift = max((self._high - self._low).bit_length() - GUIDE_BITS, 0)
+        slots = np.arange(((self._high - self._low) >> self._shift) + 1)
+        guide = np.maximum(np.searchsorted(starts, self._low + (slots << self._shift), "right") - 1, 0)
+        self._guide = guide.astype(np.uint16)
+        self._steps = int(np.diff(guide, append=len(starts) - 1).max()).bit_length() if self._shift else 0
+
+    def encode(self, keys: Keys, out: Array) -> None:
+        _encode(keys.values, self.segments, self._guide, self._low, self._high, self._shift, self._steps, out)
+        if keys.missing is not None:
+            out[keys.missing] = MISSING_CODE
+
+
+@kernel
+def _encode(
+    keys: Array, segments: Array, guide: Array, low: int, high: int, shift: int, steps: int, out: Array
+) -> None:
+    last = uint64(len(segments) - 1)
+    for row in range(len(keys)):
+        key = int64(keys[row])
+        at = uint64(guide[uint64(min(max(key, low), high) - low) >> uint64(shift)])
+        step = uint64((1 << steps) >> 1)
+        while step:
+            ahead = min(at + step, last)
+            at += (ahead - at) * uint64(segments[ahead]["key"] <= key)
+            step >>= uint64(1)
+        out[row] = _code_in(segments[at], key)
+
+
+@part
+def _code_in(segment: Record, key: int) -> int:
+    distance = float64(uint64(key - segment["key"]))
+    return min(segment["code"] + int64(distance * segment["slope"]), segment["last"])
+
+
+@part
+def code_of(book: Codebook, column: int, key: int) -> int:
+    low, high = book.first[column], book.first[column + 1] - 1
+    while low < high:
+        middle = (low + high + 1) >> 1
+        low, high = (middle, high) if book.segments[middle]["key"] <= key else (low, middle - 1)
+    return _code_in(book.segments[low], key)
+
+
+@part
+def sole_key(book: Codebook, column: int, first_code: int, last_code: int) -> tuple[bool, int]:
+    """Whether only one key can have a code in this range, and if so, that key."""
+    low, high = book.first[column], book.first[column + 1] - 1
+    if book.listed[column]:
+        low = high = low + first_code - 1
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (low, middle) if book.segments[middle]["last"] >= first_code else (middle + 1, high)
+    segment = book.segments[low]
+    return segment["single"] and last_code <= segment["last"], segment["key"]

@@ -1,0 +1,152 @@
+"""Drafts: the rows of a block as keys, before the codes are known. Making them is the one read of the shards."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from rainforest.data.buffers import nulls_of, to_arrow, values_of
+from rainforest.data.keys import Keys, cast, read_keys
+from rainforest.data.roles import Field, Roles
+from rainforest.data.schema import merge_levels, read_levels, translate
+from rainforest.data.source import Batch, Piece
+from rainforest.errors import DataError
+from rainforest.runtime.arrays import Array
+from rainforest.runtime.store import Store
+
+
+class Draft(NamedTuple):
+    """Columns are numbered as the features are, with the target last. A category's key is a position in the
+    draft's own levels."""
+
+    narrow: Array  # int32 keys of features, columns x rows
+    wide: Array  # int64 keys of features
+    target: Array
+    slots: Array  # each feature's row in `narrow`, or ~row in `wide`
+    missing: dict[int, Array]
+    weights: Array | None
+
+    def keys(self, column: int) -> Keys:
+        if column == len(self.slots):
+            return Keys(self.target)
+        slot = self.slots[column]
+        return Keys(self.narrow[slot] if slot >= 0 else self.wide[~slot], self.missing.get(column))
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What the coordinator learns of a stored draft."""
+
+    name: str
+    rows: int
+    levels: dict[int, pa.Array]  # of each categorical column
+    present: dict[int, int]  # its rows that are not missing
+    weight_range: tuple[float, float]
+
+
+def assign_slots(narrow: Array, wide: Array) -> Array:
+    """Number the narrow columns 0, 1, ... and the wide ones ~0, ~1, ..."""
+    return np.where(narrow, np.cumsum(narrow) - 1, ~(np.cumsum(wide) - 1))
+
+
+def read_piece(store: Store, roles: Roles, numbered: tuple[int, Piece]) -> list[Receipt]:
+    """Task: store the usable rows of a piece as drafts."""
+    number, piece = numbered
+    usable = (_usable_rows(batch, roles) for batch in piece.read(roles.names))
+    return [
+        _store_draft(store, f"{number}-{part}", batches, roles)
+        for part, batches in enumerate(_gathered(usable, piece.batch_rows))
+    ]
+
+
+def read_weights(batch: Batch, name: str) -> Array:
+    with batch.column(name) as array:
+        array = array.cast(pa.float64(), safe=False) if pa.types.is_integer(array.type) else cast(array, pa.float64())
+    weights = values_of(array)
+    if array.null_count or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise DataError(
+            f"Weight column {name!r} of {batch.origin} has a negative, missing or infinite value. "
+            "Give each row a weight of 0 or more."
+        )
+    return weights
+
+
+def labelled_rows(batch: Batch, name: str, arrow_type: pa.DataType) -> Array:
+    """Which rows have a target. An infinite one is refused."""
+    with batch.column(name) as array:
+        if not pa.types.is_floating(arrow_type):
+            if array.null_count == 0 and not pa.types.is_dictionary(array.type):
+                return np.ones(batch.rows, bool)
+            return ~values_of(array.is_null())
+        array = cast(array, arrow_type)
+    values, nulls = values_of(array), nulls_of(array)
+    labelled = ~np.isnan(values) if nulls is None else ~(np.isnan(values) | nulls)
+    if (np.isinf(values) & labelled).any():
+        raise DataError(f"Target {name!r} of {batch.origin} has an infinite value. Make it null, or drop the row.")
+    return labelled
+
+
+def _usable_rows(batch: Batch, roles: Roles) -> Batch:
+    usable = labelled_rows(batch, roles.target.name, roles.target.type)
+    if roles.weight is not None:
+        usable &= read_weights(batch, roles.weight) > 0
+    return batch if usable.all() else batch.where(to_arrow(usable))
+
+
+def _gathered(batches: Iterator[Batch], rows: int) -> Iterator[list[Batch]]:
+    """Consecutive batches, up to `rows` rows at a time."""
+    group: list[Batch] = []
+    held = 0
+    for batch in batches:
+        if held + batch.rows > rows:
+            yield group
+            group, held = [], 0
+        if batch.rows:
+            group.append(batch)
+            held += batch.rows
+    if group:
+        yield group
+
+
+def _store_draft(store: Store, name: str, batches: list[Batch], roles: Roles) -> Receipt:
+    rows = sum(batch.rows for batch in batches)
+    narrow = np.array([field.narrow for field in roles.features])
+    weights = None if roles.weight is None else np.concatenate([read_weights(b, roles.weight) for b in batches])
+    draft = Draft(
+        np.empty((narrow.sum(), rows), np.int32),
+        np.empty(((~narrow).sum(), rows), np.int64),
+        np.empty(rows, np.int32 if roles.target.narrow else np.int64),
+        assign_slots(narrow, ~narrow),
+        {},
+        weights,
+    )
+    levels, present = {}, {}
+    for column, field in enumerate([*roles.features, roles.target]):
+        parts, found = _read_column(batches, field)
+        np.concatenate([keys.values for keys in parts], out=draft.keys(column).values)
+        if any(keys.missing is not None for keys in parts):
+            masks = [np.zeros(len(keys.values), bool) if keys.missing is None else keys.missing for keys in parts]
+            draft.missing[column] = np.concatenate(masks)
+        if found is not None:
+            levels[column], present[column] = found, rows - int(np.count_nonzero(draft.missing.get(column, 0)))
+    store.put(f"draft-{name}", draft)
+    return Receipt(name, rows, levels, present, (1.0, 1.0) if weights is None else (weights.min(), weights.max()))
+
+
+def _read_column(batches: list[Batch], field: Field) -> tuple[list[Keys], pa.Array | None]:
+    """The keys in each batch and, if they are positions, the levels."""
+    parts, found = [], []
+    for batch in batches:
+        with batch.column(field.name) as array:
+            if field.categorical:
+                positions, levels = read_levels(array, field.type)
+                parts.append(positions)
+                found.append(levels)
+            else:
+                parts.append(read_keys(array, field.type))
+    if len(found) <= 1:
+        return parts, found[0] if found else None
+    levels, tables = merge_levels(found)
+    return list(map(translate, parts, tables)), levels

@@ -1,0 +1,86 @@
+"""Keys: signed integers that sort as a column's values do, and lose nothing.
+
+Every number and time becomes a key on the way in, so the engine compares only integers. A key is in its column's
+own precision: 2**53 and 2**53 + 1 stay apart, and so do neighbouring floats.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from rainforest.data.buffers import nulls_of, numpy_type, values_of
+from rainforest.runtime.arrays import Array
+
+LOWEST_KEY = -(2**63)
+HIGHEST_KEY = 2**63 - 1
+
+
+class Keys(NamedTuple):
+    values: Array  # arbitrary where missing
+    missing: Array | None = None  # None if no value is
+
+
+def cast(array: pa.Array, arrow_type: pa.DataType) -> pa.Array:
+    """The same values in another type. Arrow raises if one does not fit."""
+    if array.type == arrow_type:
+        return array
+    if pa.types.is_dictionary(array.type):
+        return cast(array.dictionary_decode(), arrow_type)
+    if pa.types.is_decimal(array.type):
+        array = array.cast(pa.string())  # Arrow's direct cast misses the nearest double
+    elif pa.types.is_floating(array.type) and not pa.types.is_floating(arrow_type):
+        import pyarrow.compute as pc
+
+        array = pc.if_else(array.is_nan(), pa.nulls(len(array), array.type), array)
+    return array.cast(arrow_type)
+
+
+def read_keys(array: pa.Array, arrow_type: pa.DataType) -> Keys:
+    """The keys of an array as a column of `arrow_type`. NaN and null are missing."""
+    if array.null_count == len(array):
+        return Keys(np.zeros(len(array), np.int32), np.ones(len(array), bool))
+    if not (pa.types.is_signed_integer(array.type) and arrow_type == pa.int64()):  # their keys are the same
+        array = cast(array, arrow_type)
+    values, missing = values_of(array), nulls_of(array)
+    if values.dtype.kind == "f" and (nans := np.isnan(values)).any():
+        missing = nans if missing is None else missing | nans
+    return Keys(to_keys(values), missing)
+
+
+def to_keys(values: Array) -> Array:
+    if values.dtype.kind == "f":
+        with np.errstate(invalid="ignore"):
+            one_zero = values + 0.0  # -0.0 becomes 0.0
+        return _mirror_negatives(one_zero.view(f"i{values.itemsize}"))
+    if values.dtype == np.uint64:
+        return values.view(np.int64) ^ LOWEST_KEY
+    return values.view(np.int8) if values.dtype == np.bool_ else values
+
+
+def from_keys(keys: Array, arrow_type: pa.DataType) -> Array:
+    """The values that these keys stand for. Times come as ticks."""
+    dtype = numpy_type(arrow_type)
+    if dtype.kind == "f":
+        return _mirror_negatives(keys.astype(f"i{dtype.itemsize}")).view(dtype)
+    if dtype == np.uint64:
+        return (keys.astype(np.int64) ^ LOWEST_KEY).view(dtype)
+    return keys.astype(dtype)
+
+
+def midpoints(left: Array, right: Array, arrow_type: pa.DataType) -> Array:
+    """The keys of the values halfway between two others, with left <= midpoint < right."""
+    if not pa.types.is_floating(arrow_type):
+        return (left >> 1) + (right >> 1) + (left & right & 1)
+    low, high = from_keys(left, arrow_type), from_keys(right, arrow_type)
+    with np.errstate(invalid="ignore", under="ignore"):
+        middle = low / 2 + high / 2
+    return to_keys(np.where((low <= middle) & (middle < high), middle, low)).astype(np.int64)
+
+
+def _mirror_negatives(bits: Array) -> Array:
+    """Turn, in place, the bits of floats into integers of the same order, or back."""
+    flips = bits >> (8 * bits.itemsize - 1)
+    flips &= np.iinfo(bits.dtype).max
+    bits ^= flips
+    return bits

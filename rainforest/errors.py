@@ -1,0 +1,44 @@
+"""The errors that a user can cause."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class RainforestError(Exception):
+    """Base of every error that a user can cause. The message names the cause and the remedy."""
+
+
+class OptionError(RainforestError, ValueError):
+    """An option is unknown, out of range, or at odds with another."""
+
+
+class DataError(RainforestError, ValueError):
+    """The data cannot be read, or cannot be used as asked."""
+
+
+class ModelFileError(RainforestError):
+    """A model file is missing, damaged, or of a later format."""
+
+
+class OutputError(RainforestError):
+    """A result cannot be written where it was asked for."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known name nearest to a mistyped one, or else lists a few."""
+    names = list(known)
+    by_folded = {known_name.casefold(): known_name for known_name in names}
+    if nearest := difflib.get_close_matches(name.casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    return f"Choose from {', '.join(map(repr, names[:12]))}{', ...' if len(names) > 12 else '.'}"
+
+
+def reason(error: Exception) -> str:
+    """A library's complaint as one printable line."""
+    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return printable(text.strip().splitlines()[0]).rstrip(".")
+
+
+def printable(text: str) -> str:
+    """Users' text with line ends and terminal controls spelt out, so that it stays text."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)

@@ -1,0 +1,19 @@
+"""What stays the same for every node of a tree."""
+
+from dataclasses import dataclass
+
+from rainforest.data.codebook import Codebook
+from rainforest.splits.criteria import Rules
+from rainforest.splits.sums import Layout
+
+
+@dataclass(frozen=True)
+class Job:
+    book: Codebook
+    layout: Layout
+    rules: Rules
+    method: str
+    max_depth: int
+    min_split_rows: int
+    min_gain: float  # for each unit of the root's weight
+    root_weight: float = 1.0

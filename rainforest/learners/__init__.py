@@ -1,0 +1,1 @@
+"""Learners: short programs over the grower."""

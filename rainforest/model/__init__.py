@@ -1,0 +1,1 @@
+"""A finished model: flat trees that know nothing of training."""

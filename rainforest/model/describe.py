@@ -1,0 +1,74 @@
+"""A tree as indented rules."""
+
+from typing import Any
+
+import numpy as np
+
+from rainforest.data.schema import Column, family, spell
+from rainforest.errors import printable
+from rainforest.model.table import answers, node_table
+from rainforest.model.tree import Tree
+
+MAX_LINES = 130
+MAX_LEVELS = 20
+MAX_CATEGORIES = 6
+
+
+def summarise(tree: Tree, features: list[Column], target: Column) -> str:
+    kind = "Regression tree" if target.levels is None else "Classification tree"
+    leaves, rows = len(tree.nodes) - len(tree.inner), tree.nodes["rows"][0]
+    size = f"{_count(leaves, 'leaf', 'leaves')}, depth {tree.depths()[-1]}"
+    return (
+        f"{kind} for {printable(target.name)}: {size}, from {_count(rows, 'row')} and {_count(len(features), 'column')}"
+    )
+
+
+def describe_tree(tree: Tree, features: list[Column], target: Column, max_depth: int | None) -> str:
+    """Down to `max_depth`, or else as many whole levels as fit a few screens."""
+    depths = tree.depths()
+    if max_depth is None:
+        max_depth = min(depths[MAX_LINES] - 1 if len(depths) > MAX_LINES else MAX_LEVELS, MAX_LEVELS)
+    shown = int(np.searchsorted(depths, max_depth, "right"))
+    nodes = node_table(tree, features, target).drop_columns("value").slice(0, shown).to_pylist()
+    labels = None if target.levels is None else spell(answers(tree, target).slice(0, shown))
+    columns = {column.name: column for column in features}
+
+    lines, stack = [summarise(tree, features, target), ""], [(0, "all rows")]
+    while stack:
+        number, condition = stack.pop()
+        node = nodes[number]
+        outcome = (
+            f"{tree.values[number, 0]:.8g}" if labels is None else f"{labels[number]} {tree.values[number].max():.1%}"
+        )
+        cut_off = node["feature"] is not None and node["depth"] == max_depth
+        line = f"{'|  ' * node['depth']}{condition}: {outcome} ({_count(node['rows'], 'row')}){' ...' * cut_off}"
+        lines.append(printable(line))
+        if node["feature"] is not None and not cut_off:
+            stack += [(node[side], _condition(node, columns[node["feature"]], side)) for side in ("right", "left")]
+    if shown < len(depths):
+        lines += [
+            "",
+            f"{_count(len(depths) - shown, 'deeper node')} not shown. Raise max_depth (--max-depth) for more.",
+        ]
+    return "\n".join(lines)
+
+
+def _condition(node: dict[str, Any], column: Column, side: str) -> str:
+    name, left = column.name, side == "left"
+    if column.levels is not None:
+        categories = node["categories" if left else "right_categories"]
+        more = f", and {len(categories) - MAX_CATEGORIES:,} more" * (len(categories) > MAX_CATEGORIES)
+        test = f"{name} in {{{', '.join(categories[:MAX_CATEGORIES])}{more}}}" if categories else ""
+    elif node["exact_threshold"] is None:
+        test = f"{name} is not missing" if left else ""
+    elif family(column.type) == "booleans":
+        test = f"{name} is {'false' if left else 'true'}"
+    else:
+        test = f"{name} {'<=' if left else '>'} {node['exact_threshold']}"
+    if not test:
+        return f"{name} is missing"
+    return test + " or missing" * (node["saw_missing"] and node["missing"] == side)
+
+
+def _count(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"

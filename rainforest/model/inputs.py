@@ -1,0 +1,82 @@
+"""New data in a model's terms. It may store a column in another type than the training data did."""
+
+import numpy as np
+import pyarrow as pa
+
+from rainforest.data.buffers import nulls_of, numpy_type, values_of
+from rainforest.data.keys import HIGHEST_KEY, Keys, from_keys, read_keys, to_keys
+from rainforest.data.schema import Column, family, plain_type, read_levels, translate
+from rainforest.data.source import Source
+from rainforest.errors import DataError
+from rainforest.runtime.arrays import Array
+
+NEW_LEVEL = -1
+NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+
+
+def check_columns(source: Source, columns: list[Column]) -> None:
+    """Refuse data that lacks one of these columns, or holds another kind of value in it."""
+    for column in columns:
+        for stored, origin in source.stored_types(column.name).items():
+            plain = plain_type(stored)
+            holds, learned = "nested values" if plain is None else family(plain), family(column.type)
+            if holds != learned and "nothing" not in (holds, learned):
+                raise DataError(
+                    f"Column {column.name!r} of {origin} holds {holds}, but the model learned it as {learned}. "
+                    "Convert the column."
+                )
+
+
+def comparable_thresholds(keys: Array, column: Column) -> Array:
+    """A column's thresholds as keys to compare with those of `comparable_keys`."""
+    if column.type != pa.float32():
+        return keys
+    return np.where(keys == HIGHEST_KEY, keys, to_keys(from_keys(keys, column.type).astype(np.float64)))
+
+
+def comparable_keys(array: pa.Array, column: Column) -> Keys:
+    """Keys that compare with the column's thresholds just as the array's values do; for categories, positions."""
+    if column.levels is not None:
+        return level_positions(array, column)
+    given = plain_type(array.type)
+    keys = read_keys(array, given)
+    if pa.types.is_null(given) or (given == column.type and given != pa.float32()):
+        return keys
+    values = from_keys(keys.values, given)
+    if pa.types.is_floating(column.type):
+        with np.errstate(invalid="ignore"):
+            return Keys(to_keys(values.astype(np.float64)), keys.missing)
+    if pa.types.is_integer(column.type):
+        return Keys(to_keys(_round_up(values, numpy_type(column.type))), keys.missing)
+    return Keys(_convert_ticks(values.astype(np.int64), _tick(given), _tick(column.type)), keys.missing)
+
+
+def level_positions(array: pa.Array, column: Column) -> Keys:
+    import pyarrow.compute as pc
+
+    positions, levels = read_levels(array, column.type)
+    found = pc.index_in(levels, value_set=column.levels)
+    new = nulls_of(found)
+    return translate(positions, values_of(found) if new is None else np.where(new, NEW_LEVEL, values_of(found)))
+
+
+def _round_up(values: Array, dtype: np.dtype) -> Array:
+    """The least integers of `dtype` that are no less, or else its greatest. x <= t just when ceil(x) <= t."""
+    limits = np.iinfo(dtype)
+    if values.dtype.kind != "f":
+        return np.clip(values, 0, HIGHEST_KEY).astype(dtype)  # the range that int64 and uint64 share
+    with np.errstate(invalid="ignore"):
+        whole = np.ceil(values.astype(np.float64))
+        return np.where(whole >= limits.max, dtype.type(limits.max), np.maximum(whole, limits.min).astype(dtype))
+
+
+def _tick(arrow_type: pa.DataType) -> int:
+    return 86_400 * NANOSECONDS["s"] if pa.types.is_date(arrow_type) else NANOSECONDS[arrow_type.unit]
+
+
+def _convert_ticks(ticks: Array, given: int, wanted: int) -> Array:
+    if given <= wanted:
+        whole, rest = np.divmod(ticks, wanted // given)
+        return whole + (rest > 0)
+    factor = given // wanted
+    return np.clip(ticks, -(HIGHEST_KEY // factor), HIGHEST_KEY // factor) * factor

@@ -1,0 +1,162 @@
+"""Every training option, declared once. The Python call, the command line and the reference page read this."""
+
+import dataclasses
+import math
+import numbers
+import os
+import sys
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from rainforest.errors import OptionError, suggest
+
+Kind = Literal["choice", "integer", "number", "rows", "column", "columns", "folder", "flag"]
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What an option takes. Kind `rows` is a count of rows or, as a float, a share of them."""
+
+    kind: Kind
+    help: str
+    choices: tuple[str, ...] = ()
+    least: float = 0
+    most: float = math.inf
+    decides_model: bool = True
+
+    def describe(self) -> str:
+        """The legal values, in words."""
+        extent = f"from {self.least}" + (f" to {self.most}" if self.most < math.inf else "")
+        return {
+            "choice": "one of " + ", ".join(self.choices),
+            "integer": f"a whole number {extent}",
+            "number": f"a number {extent}",
+            "rows": f"a whole number {extent}, or a share of the rows above 0.0 and up to 1.0",
+            "column": "a column name",
+            "columns": "a list of column names",
+            "folder": "a folder",
+            "flag": "True or False",
+        }[self.kind]
+
+    def check(self, name: str, value: Any) -> Any:
+        """The value as plain Python, if it is legal."""
+        is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+        is_whole = is_number and isinstance(value, numbers.Integral) and value < 2**62
+        match self.kind:
+            case "choice" if isinstance(value, str) and value in self.choices:
+                return str(value)
+            case "integer" | "rows" if is_whole and self.least <= value <= self.most:
+                return int(value)
+            case "rows" if is_number and not is_whole and 0 < value <= 1:
+                return float(value)
+            case "number" if is_number and self.least <= value <= min(self.most, sys.float_info.max):
+                return float(value)
+            case "column" if isinstance(value, str):
+                return str(value)
+            case "columns" if isinstance(value, str):
+                return (str(value),)
+            case "columns" if hasattr(value, "__len__") and all(isinstance(item, str) for item in value):
+                return tuple(map(str, value))
+            case "folder" if isinstance(value, str | os.PathLike):
+                return os.fspath(value)
+            case "flag" if isinstance(value, bool):
+                return value
+        raise OptionError(f"{name} must be {self.describe()}, not {value!r}.")
+
+
+def _option(default: Any, kind: Kind, help: str, *choices: str, **limits: Any) -> Any:
+    return dataclasses.field(default=default, metadata={"declaration": Declaration(kind, help, choices, **limits)})
+
+
+DEFAULT_BINS = 255
+READING_OPTIONS = ("n_jobs", "progress")
+
+
+@dataclass(frozen=True)
+class Options:
+    """The checked options of one training run."""
+
+    learner: str = _option("tree", "choice", "The kind of model.", "tree")
+    algorithm: str = _option("cart", "choice", "The kind of tree: CART splits a node in two.", "cart")
+    task: str = _option(
+        "auto", "choice",
+        "With auto, text, booleans and numbers with two values are classes, and other numbers are regression. "
+        "Whole numbers with 3 to 100 values could be either, so they need task or criterion.",
+        "auto", "classification", "regression",
+    )  # fmt: skip
+    features: tuple[str, ...] | None = _option(None, "columns", "The columns to learn from. Default: all usable ones.")
+    ignore: tuple[str, ...] | None = _option(None, "columns", "Columns to leave out.")
+    categorical: tuple[str, ...] | None = _option(
+        None, "columns", "Columns whose values are categories with no order. Text always is."
+    )
+    weight: str | None = _option(None, "column", "A column of row weights. A row of weight 0 is skipped.")
+    criterion: str | None = _option(
+        None, "choice", "The impurity to reduce. Default: gini for classes, squared_error for numbers.",
+        "gini", "entropy", "squared_error",
+    )  # fmt: skip
+    split_method: str = _option(
+        "spies", "choice",
+        "spies, sse and avc are exact and give the same tree. ss splits only at the edges of max_bins intervals.",
+        "spies", "sse", "avc", "ss",
+    )  # fmt: skip
+    max_bins: int | None = _option(
+        None, "integer", f"For ss: the most intervals of a column. Default: {DEFAULT_BINS}.", least=2, most=16384
+    )
+    max_depth: int | None = _option(None, "integer", "The most splits from root to leaf. Default: no limit.", least=1)
+    min_samples_split: float = _option(2, "rows", "The fewest rows in a node that is split.", least=2)
+    min_samples_leaf: float = _option(1, "rows", "The fewest rows in a leaf.", least=1)
+    min_impurity_decrease: float = _option(
+        0.0, "number", "The least decrease of impurity, times the node's share of all weight, that earns a split."
+    )
+    prune: str = _option("none", "choice", "How to prune the grown tree.", "none")
+    random_state: int = _option(0, "integer", "The seed of the samples. Only ss lets them change the tree.")
+
+    n_jobs: int = _option(
+        -1, "integer", "Workers: -1 is every core that the process may use, -2 all but one.",
+        least=-4096, most=4096, decides_model=False,
+    )  # fmt: skip
+    backend: str = _option("threads", "choice", "What the workers are.", "threads", "processes", decides_model=False)
+    scratch: str | None = _option(
+        None, "folder", "Where processes keep their blocks. Default: the temporary folder.", decides_model=False
+    )
+    progress: bool = _option(True, "flag", "Report on long work, on standard error.", decides_model=False)
+
+    @classmethod
+    def for_reading(cls, keywords: dict[str, Any]) -> "Options":
+        """Check the keywords of a call that streams data without training."""
+        return cls.from_keywords(keywords, READING_OPTIONS)
+
+    @classmethod
+    def from_keywords(cls, keywords: dict[str, Any], known: Collection[str] = ()) -> "Options":
+        """Check a user's keywords. None stands for the default."""
+        known = known or DECLARATIONS
+        for name in keywords.keys() - known:
+            raise OptionError(f"There is no option {name!r}. {suggest(name, known)}")
+        given = {name: value for name, value in keywords.items() if value is not None}
+        return cls(**{name: DECLARATIONS[name].check(name, value) for name, value in given.items()})
+
+    def __post_init__(self) -> None:
+        if self.n_jobs == 0:
+            raise OptionError("n_jobs cannot be 0. Give a number of workers, or -1 for every core.")
+        if self.max_bins is not None and self.split_method != "ss":
+            raise OptionError(f"max_bins applies only to split_method ss; {self.split_method} is exact. Drop one.")
+        if self.task not in ("auto", self.stated_task):
+            raise OptionError(f"criterion {self.criterion} is for {self.stated_task}, not {self.task}. Change one.")
+
+    @property
+    def stated_task(self) -> str:
+        """The task as far as the options settle it; else "auto"."""
+        if self.criterion is None:
+            return self.task
+        return "regression" if self.criterion == "squared_error" else "classification"
+
+    def of_model(self) -> dict[str, Any]:
+        """The options that decide the model, as JSON holds them."""
+        values = {name: getattr(self, name) for name, declared in DECLARATIONS.items() if declared.decides_model}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
+
+
+DECLARATIONS: dict[str, Declaration] = {
+    field.name: field.metadata["declaration"] for field in dataclasses.fields(Options)
+}

@@ -1,0 +1,1 @@
+"""What the engine runs on: compiled kernels, workers, their store, and progress."""

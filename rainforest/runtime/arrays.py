@@ -1,0 +1,33 @@
+"""Small helpers for NumPy arrays."""
+
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+Record = Any  # an item of a structured array, whose fields kernels read and write by name
+
+
+def offsets(sizes: Any) -> Array:
+    """Where runs of these sizes start when laid end to end, and last where they all stop."""
+    result = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=result[1:])
+    return result
+
+
+def runs(starts: Array, stops: Array) -> Array:
+    """The ranges start..stop, one after another."""
+    sizes = stops - starts
+    at = offsets(sizes)
+    return np.arange(at[-1]) + np.repeat(starts - at[:-1], sizes)
+
+
+def batches(costs: Any, budget: float) -> list[slice]:
+    """Cut a sequence into slices whose costs fit the budget. An item that is too costly stands alone."""
+    spent = offsets(costs)
+    cuts = [0]
+    while cuts[-1] < len(costs):
+        fitting = int(np.searchsorted(spent, spent[cuts[-1]] + budget, "right")) - 1
+        cuts.append(max(fitting, cuts[-1] + 1))
+    return list(map(slice, cuts, cuts[1:]))

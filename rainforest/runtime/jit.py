@@ -1,0 +1,71 @@
+"""The numba policy, in one place.
+
+Kernels release the GIL and cannot allocate: their callers own all memory, and array views cost no reference
+counting. There is no fast math, so that every processor computes the same bits.
+"""
+
+import functools
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parents[1]
+_POLICY = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, on first use, and keep the machine code on disk."""
+    folder, users_folder = _cache_folder(), numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = folder  # numba reads it while decorating, and not again
+    try:
+        return numba.njit(cache=folder is not None, **_POLICY)(function)
+    finally:
+        numba.config.CACHE_DIR = users_folder
+
+
+def part(function: Function) -> Function:
+    """Compile a part of a kernel into its callers. Only kernels and other parts may call it."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_POLICY)(function)
+
+
+@functools.cache
+def _cache_folder() -> str | None:
+    """A writable folder named after all kernel sources, since numba misses an edit to a part in another file."""
+    sources = (path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))
+    digest = hashlib.sha256(
+        b"".join(source for source in sources if b"runtime.jit import" in source or b"numba" in source)
+    )
+    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    for parent in filter(None, (numba.config.CACHE_DIR, _PACKAGE / "__pycache__", home / "rainforest")):
+        folder = Path(parent, f"kernels-{digest.hexdigest()[:16]}")
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            return str(folder)
+    return None
+
+
+@contextmanager
+def announcing_compilation(say: Callable[[str], None]) -> Iterator[None]:
+    """Explain the wait, once, if a kernel has to be compiled inside this block."""
+    messages = ["Compiling kernels for this machine. Later runs reuse them."]
+
+    class Listener(event.Listener):
+        def on_start(self, _: Any) -> None:
+            if messages:
+                say(messages.pop())
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield

@@ -1,0 +1,122 @@
+"""The intervals into which a pass cuts each column of each node, and where their cells lie."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import int64
+
+from rainforest.data.codebook import Codebook, sole_key
+from rainforest.runtime.arrays import Array, offsets
+from rainforest.runtime.jit import kernel, part
+from rainforest.splits.sums import is_empty
+
+# A bound's slack grows with an interval's rows while the best gain in noise does not, so intervals must keep up
+# with the square root of the node. Past a point, smaller ones cost more in cache and traffic than they prune.
+INTERVALS_PER_ROOT = 4.0
+MANY_INTERVALS = 1024
+LISTED_ALLOWANCE = 4  # a cell for each value is worth this many times the cells, as it needs no second look
+
+MISSING_CELL = 0
+FIRST, LAST = 0, 1  # positions in a span of codes. A column with LAST < FIRST can no longer split the node
+
+
+class Grid(NamedTuple):
+    """For nodes x columns. A column's first cell counts missing values; cell i + 1 counts the 2**shift codes that
+    start at spans[FIRST] + i * 2**shift."""
+
+    spans: Array  # int32, nodes x columns x 2
+    shifts: Array
+    starts: Array  # the cells of pair = node * columns + column are starts[pair]:starts[pair + 1]
+
+    @property
+    def cells(self) -> int:
+        return int(self.starts[-1])
+
+    def pairs_of(self, cells: Array) -> Array:
+        return np.searchsorted(self.starts, cells, "right") - 1
+
+    def by_value(self, book: Codebook) -> Array:
+        """Which nodes x columns have a cell for each value: the small AVC sets."""
+        return book.listed & (self.shifts == 0)
+
+    def cut_columns(self, book: Codebook) -> Array:
+        """Which nodes x columns are counted by intervals."""
+        return (self.spans[..., FIRST] <= self.spans[..., LAST]) & ~self.by_value(book)
+
+    def interval_cells(self, pairs: Array) -> Array:
+        """Which cells belong to these nodes x columns, those of missing values aside."""
+        sizes = np.diff(self.starts)
+        cells = np.repeat(pairs.ravel(), sizes)
+        cells[self.starts[:-1][sizes > 0] + MISSING_CELL] = False
+        return cells
+
+
+def choose_shifts(book: Codebook, spans: Array, rows: Array, method: str) -> Array:
+    root = np.sqrt(rows)[:, None]
+    intervals = np.minimum(INTERVALS_PER_ROOT * root, np.maximum(MANY_INTERVALS, root)).astype(np.int32)
+    widths = np.maximum(spans[..., LAST] - spans[..., FIRST], 0)
+    shifts = np.frexp(widths // (1 if method == "avc" else intervals))[1]
+    cells_by_value = np.where(book.categorical, rows[:, None], np.inf if method == "ss" else intervals)
+    return np.where(book.listed & (widths < LISTED_ALLOWANCE * cells_by_value), 0, shifts).astype(np.int32)
+
+
+def count_cells(spans: Array, shifts: Array) -> Array:
+    widths = spans[..., LAST] - spans[..., FIRST]
+    return np.where(widths < 0, 0, (widths >> shifts) + 2)
+
+
+def make_grid(spans: Array, shifts: Array) -> Grid:
+    return Grid(spans, shifts, offsets(count_cells(spans, shifts).ravel()))
+
+
+@part
+def cell_range(grid: Grid, node: int, column: int) -> tuple[int, int]:
+    pair = node * grid.shifts.shape[1] + column
+    return grid.starts[pair], grid.starts[pair + 1]
+
+
+@part
+def cell_finder(grid: Grid, node: int, column: int) -> tuple[int, int]:
+    """What `cell_of` needs."""
+    shift = int64(grid.shifts[node, column])
+    return grid.spans[node, column, FIRST] - (1 << shift), shift
+
+
+@part
+def cell_of(code: int, finder: tuple[int, int]) -> int:
+    origin, shift = finder
+    return max((int64(code) - origin) >> shift, MISSING_CELL)  # the missing code is below every span
+
+
+@part
+def codes_of(grid: Grid, node: int, column: int, cell: int) -> tuple[int, int]:
+    origin, shift = cell_finder(grid, node, column)
+    return origin + (cell << shift), min(origin + ((cell + 1) << shift) - 1, grid.spans[node, column, LAST])
+
+
+@part
+def key_of_cell(book: Codebook, grid: Grid, node: int, column: int, cell: int) -> tuple[bool, int]:
+    """Whether the cell is known to hold one value, and if so, its key."""
+    first, last = codes_of(grid, node, column, cell)
+    return sole_key(book, column, first, last)
+
+
+@kernel
+def narrow_spans(book: Codebook, grid: Grid, concise: Array, out: Array) -> None:
+    """Write the spans of codes that the counts show to be in use, for the nodes' children."""
+    for node in range(out.shape[0]):
+        for column in range(out.shape[1]):
+            start, stop = cell_range(grid, node, column)
+            first, last = 1, stop - start - 1
+            while first <= last and is_empty(concise[start + first]):
+                first += 1
+            while first < last and is_empty(concise[start + last]):
+                last -= 1
+            span = out[node, column]
+            span[FIRST], span[LAST] = 1, 0
+            if first > last:
+                continue
+            complete = is_empty(concise[start + MISSING_CELL])
+            if not (first == last and complete and key_of_cell(book, grid, node, column, first)[0]):
+                span[FIRST] = codes_of(grid, node, column, first)[0]
+                span[LAST] = codes_of(grid, node, column, last)[1]

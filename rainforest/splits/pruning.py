@@ -1,0 +1,159 @@
+"""Which cells are alive: could hold the best split, or one of the two values next to it.
+
+This is CLOUDS' estimation with a true bound, and SPIES' verification. It halves runs of cells, all columns of a node
+abreast, and drops a run as soon as its bound falls short of the best boundary seen so far.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rainforest.data.codebook import Codebook
+from rainforest.runtime.arrays import Array, Record
+from rainforest.runtime.jit import kernel, part
+from rainforest.splits.bounds import Node, bar_for, may_pass, study
+from rainforest.splits.criteria import NO_GAIN, Rules, gain
+from rainforest.splits.grid import MISSING_CELL, cell_range, key_of_cell
+from rainforest.splits.partial import no_entries
+from rainforest.splits.search import choose_splits
+from rainforest.splits.sums import LANES, ROWS, clear, is_empty, set_sum
+from rainforest.splits.values import KNOWN, WANTED, Alive, Counts
+
+RUN = np.dtype([("column", np.int64), ("origin", np.int64), ("start", np.int64), ("end", np.int64)])
+
+
+class Scratch(NamedTuple):
+    """For one node. A column has a row of `lefts` for each boundary, from its run's origin on, and again with the
+    missing values on the left if it has any."""
+
+    lefts: Array
+    runs: Array
+
+
+def find_alive(book: Codebook, rules: Rules, counts: Counts, reaches: Array, nodes: Array) -> tuple[Alive, Array]:
+    """The alive cells of some nodes, and each node's best gain that needs no partial AVC set."""
+    grid = counts.grid
+    alive = Alive(np.zeros(grid.cells, np.uint8), np.zeros(grid.shifts.shape, bool))
+    boundaries = 2 * int(np.diff(grid.starts[:: grid.shifts.shape[1]]).max())
+    scratch = Scratch(np.empty((boundaries, LANES + counts.layout.lanes)), np.empty(2 * boundaries, RUN))
+    if not book.categorical.any():
+        best = np.full(len(counts.totals), NO_GAIN)
+        _prune(book, rules, counts, reaches, nodes, scratch, alive, best)
+        return alive, best
+
+    # Small AVC sets of categories are searched first, so that their gain prunes the ordered columns.
+    _mark_categories(book, counts, nodes, alive)
+    small = alive.columns & grid.by_value(book)
+    alive.columns[small] = False
+    tests = choose_splits(book, rules, counts, Alive(alive.states, small), no_entries(counts.layout)).tests
+    best = tests["gain"].copy()
+    _prune(book, rules, counts, reaches, nodes, scratch, alive, best)
+    unbeaten = np.flatnonzero((tests["gain"] == best) & (best != NO_GAIN))
+    alive.columns[unbeaten, tests["column"][unbeaten]] = True
+    return alive, best
+
+
+@kernel
+def _mark_categories(book: Codebook, counts: Counts, nodes: Array, alive: Alive) -> None:
+    """Categories have no order to bound by, so every cell of theirs that has rows is alive."""
+    for node in nodes:
+        for column in range(len(book.listed)):
+            start, stop = cell_range(counts.grid, node, column)
+            for cell in range(start + 1, stop if book.categorical[column] else 0):
+                if not is_empty(counts.concise[cell]):
+                    single = key_of_cell(book, counts.grid, node, column, cell - start)[0]
+                    alive.states[cell] = KNOWN if single else WANTED
+                    alive.columns[node, column] = True
+
+
+@kernel
+def _prune(
+    book: Codebook,
+    rules: Rules,
+    counts: Counts,
+    reaches: Array,
+    nodes: Array,
+    scratch: Scratch,
+    alive: Alive,
+    gains: Array,
+) -> None:
+    """Mark the alive cells of ordered columns, and raise each node's best gain to that of its boundaries."""
+    for node in nodes:
+        facts = study(rules, counts.totals[node], reaches[node])
+        queued, best = _queue_columns(book, rules, counts, node, scratch, alive)
+        survivors, best = _halve_runs(rules, facts, scratch, queued, max(best, gains[node]))
+        gains[node] = best
+        for run in scratch.runs[:survivors]:
+            start, end = scratch.lefts[run["start"]], scratch.lefts[run["end"]]
+            if not may_pass(rules, facts, start, end, bar_for(facts, best)):
+                continue
+            column, cell = run["column"], run["end"] - run["origin"]
+            single = key_of_cell(book, counts.grid, node, column, cell)[0]
+            if not single or max(gain(rules, facts.total, start), gain(rules, facts.total, end)) >= best:
+                alive.states[cell_range(counts.grid, node, column)[0] + cell] = KNOWN if single else WANTED
+                alive.columns[node, column] = True
+
+
+@part
+def accumulate(counts: Counts, cells: Array, missing_left: bool, lefts: Array) -> None:
+    """Write the sums to the left of each boundary of a column's cells: before the first interval, and after each."""
+    clear(lefts[0])
+    if missing_left:
+        set_sum(lefts[0], lefts[0], counts.layout, cells[MISSING_CELL])
+    for cell in range(1, len(cells)):
+        set_sum(lefts[cell], lefts[cell - 1], counts.layout, cells[cell])
+
+
+@part
+def _queue_columns(
+    book: Codebook, rules: Rules, counts: Counts, node: int, scratch: Scratch, alive: Alive
+) -> tuple[int, float]:
+    """Queue each ordered column as one run, or two. Returns how many, and the best gain of an "is missing" split."""
+    queued, origin, best, best_column = 0, 0, NO_GAIN, -1
+    for column in range(len(book.listed)):
+        start, stop = cell_range(counts.grid, node, column)
+        if book.categorical[column] or start == stop:
+            continue
+        cells = counts.concise[start:stop]
+        for missing_left in range(1 if is_empty(cells[MISSING_CELL]) else 2):
+            accumulate(counts, cells, missing_left == 1, scratch.lefts[origin:])
+            _put(scratch.runs[queued], column, origin, origin, origin + len(cells) - 1)
+            if missing_left:
+                missing_gain = gain(rules, counts.totals[node], scratch.lefts[origin])
+                if missing_gain > best:
+                    best, best_column = missing_gain, column
+            queued += 1
+            origin += len(cells)
+    if best_column >= 0:
+        alive.columns[node, best_column] = True
+    return queued, best
+
+
+@part
+def _halve_runs(rules: Rules, facts: Node, scratch: Scratch, queued: int, best: float) -> tuple[int, float]:
+    """Work through the queue, and move the single cells that are left to its front. Returns how many, and the best
+    gain at a boundary."""
+    lefts, runs = scratch
+    survivors = taken = 0
+    while taken < queued:
+        run = runs[taken]
+        column, origin, start, end = run["column"], run["origin"], run["start"], run["end"]
+        taken += 1
+        if not may_pass(rules, facts, lefts[start], lefts[end], bar_for(facts, best)):
+            continue
+        if end - start == 1:
+            _put(runs[survivors], column, origin, start, end)
+            survivors += 1
+            continue
+        middle = (start + end) >> 1
+        if lefts[start, ROWS] < lefts[middle, ROWS] < lefts[end, ROWS]:  # else it has been tried
+            best = max(best, gain(rules, facts.total, lefts[middle]))
+        _put(runs[queued], column, origin, start, middle)
+        _put(runs[queued + 1], column, origin, middle, end)
+        queued += 2
+    return survivors, best
+
+
+@part
+def _put(run: Record, column: int, origin: int, start: int, end: int) -> None:
+    run["column"], run["origin"], run["start"], run["end"] = column, origin, start, end

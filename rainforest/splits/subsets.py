@@ -1,0 +1,99 @@
+"""The best way to send categories to two sides. A missing value counts as one more category."""
+
+import numpy as np
+
+from rainforest.runtime.arrays import Array
+from rainforest.runtime.jit import part
+from rainforest.splits.criteria import NO_GAIN, SQUARED_ERROR, Rules, gain, is_legal, signed
+from rainforest.splits.sums import LANES, WEIGHT, add, clear
+from rainforest.splits.values import Workspace
+
+FULL_SEARCH_LEVELS = 12
+SORTING_CLASSES = 4
+
+
+@part
+def best_subset(rules: Rules, total: Array, levels: Array, work: Workspace) -> float:
+    """The best gain for these sums by category. Sets `work.sides` to 1 for the categories on one side, else 0.
+
+    Sorted by mean target, some prefix of the categories is best of all subsets (Breiman et al. 1984), for
+    regression or two classes. Otherwise, or if that prefix is too small a leaf, few categories are searched in full.
+    Many are sorted by their share of each of the heaviest classes in turn.
+    """
+    classes = 0
+    for lane in range(LANES, len(total)):
+        classes += total[lane] > 0
+    sorting_is_exact = rules.criterion == SQUARED_ERROR or classes <= 2
+    few = len(levels) <= FULL_SEARCH_LEVELS
+    best, lane, complete = NO_GAIN, -1, False
+    for _ in range(1 if sorting_is_exact else 0 if few else min(classes, SORTING_CLASSES)):
+        lane = _next_heaviest(total, lane)
+        for level in range(len(levels)):
+            amount = signed(levels[level]) if rules.criterion == SQUARED_ERROR else levels[level, lane]
+            work.means[level] = amount / levels[level, WEIGHT]
+        _sort_by(work.means, work.order[: len(levels)])
+        best, complete = _try_prefixes(rules, total, levels, work, best)
+    return _try_all(rules, total, levels, work) if few and not complete else best
+
+
+@part
+def _next_heaviest(total: Array, previous: int) -> int:
+    """The lane that follows `previous`, or -1, by falling weight and then by position."""
+    found = -1
+    for lane in range(LANES, len(total)):
+        follows = previous < 0 or total[lane] < total[previous] or (total[lane] == total[previous] and lane > previous)
+        if follows and (found < 0 or total[lane] > total[found]):
+            found = lane
+    return found
+
+
+@part
+def _sort_by(means: Array, order: Array) -> None:
+    """Shell sort, ties by position."""
+    for at in range(len(order)):
+        order[at] = at
+    gap = len(order)
+    while gap > 1:
+        gap = max(gap * 4 // 9, 1)
+        for at in range(gap, len(order)):
+            level, to = order[at], at
+            while to >= gap and (means[order[to - gap]], order[to - gap]) > (means[level], level):
+                order[to] = order[to - gap]
+                to -= gap
+            order[to] = level
+
+
+@part
+def _try_prefixes(rules: Rules, total: Array, levels: Array, work: Workspace, best: float) -> tuple[float, bool]:
+    """The best gain so far, and whether no prefix would beat it even with no minimum for a leaf."""
+    any_size = Rules(rules.criterion, 1)
+    clear(work.left)
+    length, best_of_any_size = 0, NO_GAIN
+    for at in range(len(levels) - 1):
+        add(work.left, levels[work.order[at]], 1.0)
+        prefix_gain = gain(any_size, total, work.left)
+        best_of_any_size = max(best_of_any_size, prefix_gain)
+        if prefix_gain > best and is_legal(rules, total, work.left):
+            best, length = prefix_gain, at + 1
+    for at in range(len(levels) if length else 0):
+        work.sides[work.order[at]] = at < length
+    return best, best >= best_of_any_size
+
+
+@part
+def _try_all(rules: Rules, total: Array, levels: Array, work: Workspace) -> float:
+    """Visit every subset without the last category, in Gray code: each step moves one category."""
+    clear(work.left)
+    best, best_members, members = NO_GAIN, 0, 0
+    for step in range(1, 1 << (len(levels) - 1)):
+        level = 0
+        while not step >> level & 1:
+            level += 1
+        members ^= 1 << level
+        add(work.left, levels[level], np.float64(2 * (members >> level & 1) - 1))
+        subset_gain = gain(rules, total, work.left)
+        if subset_gain > best:
+            best, best_members = subset_gain, members
+    for level in range(len(levels)):
+        work.sides[level] = best_members >> level & 1
+    return best
