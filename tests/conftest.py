@@ -1,0 +1,38 @@
+from pathlib import Path
+
+import pytest
+
+from rainforest.data import blocks, dataset, survey
+from rainforest.grow import coordinator, spies
+
+REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture
+def real_data():
+    if not REAL_DATA.is_dir():
+        pytest.skip("the real data sets are not here")
+    return REAL_DATA
+
+
+@pytest.fixture
+def shrink(monkeypatch):
+    """Scale the engine down, so that a few hundred rows take the paths that millions do."""
+
+    def apply(subtree_rows, block_rows=97, few_values=30):
+        monkeypatch.setattr(coordinator, "subtree_rows", lambda *_: subtree_rows)
+        monkeypatch.setattr(blocks, "MAX_BLOCK_ROWS", block_rows)
+        monkeypatch.setattr(survey, "FEW_VALUES", few_values)
+        monkeypatch.setattr(dataset, "CODE_SAMPLE_ROWS", 64)
+        monkeypatch.setattr(dataset, "SPIES_SAMPLE_SHARE", 3)
+        monkeypatch.setattr(spies, "MIN_SAMPLE_ROWS", 4)
+        monkeypatch.setattr(spies, "MAX_VALUES_PER_ROW", 100)
+
+    return apply
+
+
+@pytest.fixture(params=["levels", "both", "subtrees"])
+def phase(request, shrink):
+    """Grow all nodes level by level over the blocks, or the large ones only, or none."""
+    shrink({"levels": 0, "both": 60, "subtrees": 10**9}[request.param])
+    return request.param

@@ -1,0 +1,99 @@
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from tables import fit, random_problem, saved_bytes
+
+import rainforest
+from rainforest import RainforestError
+from rainforest.model import file
+
+SAMPLES = Path(__file__).parent / "formats"
+SAMPLE_ROWS = {
+    "x": [0.5, 1.5, None, 3.5, 0.5, 0.5, 0.5],
+    "kind": ["a", "a", "a", "a", "é", "a", "a"],
+    "when": pa.array([0, 0, 0, 0, 0, 9, 0], pa.timestamp("ms", "UTC")),
+    "code": [1, 1, 1, 1, 1, 1, 2**40],
+    "y": ["p", "q", "r", "s", "t", "u", "v"],
+}
+
+
+@pytest.fixture
+def model():
+    return fit(SAMPLE_ROWS, categorical=["code"])
+
+
+@pytest.mark.parametrize("seed", range(800, 815))
+def test_a_model_comes_back_whole(seed, tmp_path):
+    table, options, _ = random_problem(seed)
+    model = fit(table, **options)
+    written = saved_bytes(model, tmp_path)
+    loaded = rainforest.load(tmp_path / "bytes.rf")
+    assert loaded.nodes().equals(model.nodes()) and loaded.options == model.options
+    assert (loaded.predict(table) == model.predict(table)).all()
+    assert saved_bytes(loaded, tmp_path) == written
+
+
+@pytest.mark.parametrize("version", range(1, file.FORMAT + 1))
+def test_every_format_still_opens(version):
+    assert rainforest.load(SAMPLES / f"{version}.rf").predict(SAMPLE_ROWS).tolist() == SAMPLE_ROWS["y"]
+
+
+def test_damage_is_refused_or_harmless(model, tmp_path):
+    written, path, refused = saved_bytes(model, tmp_path), tmp_path / "damaged.rf", 0
+    for at in range(0, len(written), 3):
+        path.write_bytes(written[:at] + bytes([written[at] ^ 5]) + written[at + 1 :])
+        try:
+            assert rainforest.load(path).nodes().equals(model.nodes())
+        except RainforestError:
+            refused += 1
+    assert refused > len(written) / 10
+
+
+def test_other_files_are_refused(model, tmp_path):
+    (tmp_path / "cut.rf").write_bytes(saved_bytes(model, tmp_path)[:-9])
+    (tmp_path / "pickle.rf").write_bytes(pickle.dumps({"a": 1}))
+    pq.write_table(pa.table(SAMPLE_ROWS), tmp_path / "data.rf")
+    for name in ("cut.rf", "pickle.rf", "data.rf", "absent.rf"):
+        with pytest.raises(RainforestError, match=name):
+            rainforest.load(tmp_path / name)
+
+
+def test_a_later_format_asks_for_an_upgrade(model, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(file, "FORMAT", file.FORMAT + 1)
+        model.save(tmp_path / "later.rf")
+    with pytest.raises(RainforestError, match="Upgrade"):
+        rainforest.load(tmp_path / "later.rf")
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda tree: np.put(tree.nodes["feature"], -1, 0),  # a child past the end
+        lambda tree: np.put(tree.nodes["feature"], [0, -1], [-1, 0]),  # a node that is its own descendant
+        lambda tree: np.put(tree.nodes["feature"], 0, 9),
+        lambda tree: np.put(tree.nodes["missing"], 0, 2),
+        lambda tree: np.put(tree.branches, 0, 2),
+        lambda tree: np.put(tree.categories, 0, 99),
+    ],
+)
+def test_a_bad_tree_with_a_right_checksum_is_refused(spoil, model, tmp_path):
+    spoil(model._tree)
+    model.save(tmp_path / "spoilt.rf")
+    with pytest.raises(RainforestError, match="not a whole rainforest model"):
+        rainforest.load(tmp_path / "spoilt.rf")
+
+
+def test_a_failed_save_leaves_the_older_file(model, tmp_path, monkeypatch):
+    def full_disk(*_):
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "model.rf").write_text("older")
+    monkeypatch.setattr(pq.ParquetWriter, "add_key_value_metadata", full_disk)
+    with pytest.raises(RainforestError, match="No space left"):
+        model.save(tmp_path / "model.rf")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["older"]

@@ -1,0 +1,106 @@
+import datetime as dt
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+import pytest
+from sklearn import metrics
+from tables import fit, random_problem, write_shards
+
+from rainforest import RainforestError
+from rainforest.data import blocks
+
+
+@pytest.mark.parametrize("seed", range(700, 730))
+def test_training_rows_reach_the_leaves_that_counted_them(seed, tmp_path, monkeypatch):
+    table, options, _ = random_problem(seed, rows=600)
+    model = fit(table, **options | {"weight": None})
+    monkeypatch.setattr(blocks, "MAX_BLOCK_ROWS", 40)
+    data = write_shards(table.select(table.column_names[::-1]), tmp_path / "data", [10, 20, 500])
+    leaves, nodes = model.apply(data)[:, 0], model.nodes()
+    assert (leaves == model.apply(table, n_jobs=1)[:, 0]).all()
+    assert (np.bincount(leaves, minlength=len(nodes)) == np.where(nodes["feature"].is_null(), nodes["rows"], 0)).all()
+    assert model.predict(data).tolist() == nodes["value"].take(leaves).to_pylist()
+    if model.classes is not None:
+        assert model.predict_proba(data).tolist() == nodes["probabilities"].take(leaves).to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("trained", "given", "expected"),
+    [
+        (pa.array([2, 3]), pa.array([-np.inf, 2.0, 2.1, 1e300]), [0, 0, 1, 1]),
+        (pa.array([2, 3]), pa.array([2, 2**64 - 1], pa.uint64()), [0, 1]),
+        (pa.array([0, 1], pa.uint64()), pa.array([-5, 0, 1], pa.int8()), [0, 0, 1]),
+        (pa.array([2, 3], pa.float32()), pa.array([2.5, 2.5 + 1e-12, 1e300]), [0, 1, 1]),
+        (pa.array([2.0, 3.0]), pa.array([2, 3, 2**62 + 1]), [0, 1, 1]),
+        (pa.array([2, 3], pa.timestamp("s")), pa.array([2000, 2001], pa.timestamp("ms")), [0, 1]),
+        (pa.array([2, 3], pa.timestamp("ns")), pa.array([dt.date(1, 1, 1), dt.date(9999, 1, 1)]), [0, 1]),
+        (pa.array(["a", "b"]), pa.array(["b", "a"]).dictionary_encode(), [1, 0]),
+        (pa.array([2.0, 3.0]), pa.array([3.0, 2.0]).dictionary_encode(), [1, 0]),
+    ],
+)
+def test_new_data_of_another_type_is_compared_by_value(trained, given, expected):
+    assert fit({"x": trained, "y": [0, 1]}).predict({"x": given}).tolist() == expected
+
+
+@pytest.mark.parametrize(("given", "words"), [({"z": [1]}, "no column 'x'"), ({"x": ["1"]}, "'x' .* text, .* numbers")])
+def test_unfit_columns_are_refused(given, words):
+    with pytest.raises(RainforestError, match=words):
+        fit({"x": [1, 2], "y": [0, 1]}).predict(given)
+
+
+def test_no_rows_give_no_predictions(tmp_path):
+    model, nothing = fit({"x": [1, 2], "y": [0, 1]}), {"x": np.empty(0)}
+    assert model.predict_proba(nothing).shape == (0, 2)
+    model.predict_to(nothing, tmp_path / "out.parquet")
+    assert pq.read_table(tmp_path / "out.parquet").to_pydict() == {"prediction": []}
+
+
+@pytest.mark.parametrize(("ending", "read"), [("csv", pyarrow.csv.read_csv), ("parquet", pq.read_table)])
+def test_predict_to_a_file(ending, read, tmp_path):
+    columns = {"id": ["a,b", 'c"d', "e"], "x": [1, 2, 2], "y": [False, True, False]}
+    data = write_shards(pa.table(columns), tmp_path / "data", [1])
+    fit(columns, features=["x"]).predict_to(data, tmp_path / f"out.{ending}", keep=["id"], proba=True)
+    assert read(tmp_path / f"out.{ending}").to_pydict() == {
+        "id": columns["id"],
+        "prediction": [False] * 3,
+        "proba_false": [1, 0.5, 0.5],
+        "proba_true": [0, 0.5, 0.5],
+    }
+
+
+def test_evaluation_of_classes_agrees_with_scikit_learn(monkeypatch):
+    rng = np.random.default_rng(0)
+    x, y = rng.random(900), rng.choice(["b", "c", "d"], 900).astype(object)
+    model = fit({"x": x, "y": y}, max_depth=5)
+    y[:30], y[30:40] = None, "a"
+    monkeypatch.setattr(blocks, "MAX_BLOCK_ROWS", 25)
+    result, predicted = model.evaluate({"x": x, "y": y}), model.predict({"x": x[30:]})
+    assert (result.rows, result.rows_skipped, result.classes) == (870, 30, ["a", "b", "c", "d"])
+    assert result.confusion == metrics.confusion_matrix(y[30:], predicted).tolist()
+    assert result.accuracy == metrics.accuracy_score(y[30:], predicted)
+    assert result.null_accuracy == np.unique(y[30:], return_counts=True)[1].max() / 870
+    assert f"{result.accuracy:.4f}" in str(result)
+
+
+def test_evaluation_of_numbers_agrees_with_scikit_learn(monkeypatch):
+    x, y = np.random.default_rng(0).random((2, 900))
+    model = fit({"x": x, "y": y}, max_depth=5)
+    monkeypatch.setattr(blocks, "MAX_BLOCK_ROWS", 25)
+    expected = metrics.root_mean_squared_error(y, model.predict({"x": x}))
+    assert model.evaluate({"x": x, "y": y}).rmse == pytest.approx(expected, rel=1e-12)
+
+
+def test_describe_keeps_users_text_from_the_terminal():
+    text = fit({"a\x1b[2J\nb": ["\x07", "[bold]"], "y": ["<b>", "\r"]}).describe()
+    assert text.splitlines()[2:] == [
+        "all rows: \\r 50.0% (2 rows)",
+        "|  a\\x1b[2J\\nb in {\\x07}: <b> 100.0% (1 row)",
+        "|  a\\x1b[2J\\nb in {[bold]}: \\r 100.0% (1 row)",
+    ]
+
+
+def test_time_thresholds_print_as_times():
+    model = fit({"when": [dt.datetime(1950, 1, 1), dt.datetime(1950, 1, 2)], "y": [0, 1]})
+    assert "when <= 1950-01-01T12:00" in model.describe()

@@ -1,0 +1,187 @@
+"""A slow, obvious oracle. It shares no code with the product, and sees a model only through `nodes()`."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+import pyarrow as pa
+
+FULL_SEARCH_LEVELS = 12
+SORTING_CLASSES = 4
+
+
+@dataclass
+class Feature:
+    values: np.ndarray
+    missing: np.ndarray
+    categorical: bool
+
+
+def read_feature(column, categorical):
+    missing = np.array(column.is_null(nan_is_null=True))
+    if categorical or column.type in (pa.string(), pa.large_string()):
+        return Feature(np.array(column.cast(pa.string()).fill_null("").to_pylist(), object), missing, True)
+    if pa.types.is_timestamp(column.type) or pa.types.is_boolean(column.type):
+        column = column.cast(pa.int64())
+    return Feature(np.array(column.fill_null(0)), missing, False)
+
+
+def impurity(stats, criterion):
+    """Impurity times weight. Stats are rows, weight, and then class weights or the weighted sum of targets."""
+    weight, lanes = stats[..., 1], stats[..., 2:]
+    if criterion == "entropy":
+        shares = lanes / weight[..., None]
+        return -(lanes * np.log2(np.where(shares > 0, shares, 1))).sum(-1)
+    squares = (lanes**2).sum(-1) / weight
+    return weight - squares if criterion == "gini" else -squares  # less the sum of squares, which no split changes
+
+
+def gains(lefts, total, criterion, min_leaf):
+    """The gain of each left side; -1 for an illegal one."""
+    legal = np.minimum(lefts[:, 0], total[0] - lefts[:, 0]) >= min_leaf
+    result = np.full(len(lefts), -1, np.longdouble)
+    children = impurity(lefts[legal], criterion) + impurity(total - lefts[legal], criterion)
+    result[legal] = np.maximum(impurity(total, criterion) - children, 0)
+    return result
+
+
+def sums_by_value(values, stats):
+    distinct, positions = np.unique(values, return_inverse=True)
+    sums = np.zeros((len(distinct), stats.shape[1]), stats.dtype)
+    np.add.at(sums, positions, stats)
+    return distinct, sums
+
+
+def threshold_sides(values, missing, stats):
+    """The left side at each distinct value, with the missing values right and then left."""
+    below = sums_by_value(values[~missing], stats[~missing])[1].cumsum(0)
+    return np.stack([below, below + stats[missing].sum(0)], 1).reshape(-1, stats.shape[1])
+
+
+def subset_sides(values, missing, stats, criterion):
+    levels = sums_by_value(values[~missing], stats[~missing])[1]
+    if missing.any():
+        levels = np.vstack([stats[missing].sum(0), levels])
+    if len(levels) <= FULL_SEARCH_LEVELS:
+        return np.array(list(itertools.product((0, 1), repeat=len(levels)))) @ levels
+    classes = levels[:, 2:].sum(0)
+    count = 1 if criterion == "squared_error" or np.count_nonzero(classes) <= 2 else SORTING_CLASSES
+    lanes = [lane for lane in np.argsort(-classes, kind="stable")[:count] if count == 1 or classes[lane]]
+    orders = [np.argsort((levels[:, 2 + lane] / levels[:, 1]).astype(float).round(12), kind="stable") for lane in lanes]
+    return np.vstack([levels[order].cumsum(0) for order in orders])
+
+
+def goes_left(node, feature, rows):
+    values = feature.values[rows]
+    if feature.categorical:
+        assert {*node["categories"], *node["right_categories"]} == set(values[~feature.missing[rows]])
+        left = np.isin(values, np.array(node["categories"], object))
+    elif node["exact_threshold"] is None:
+        left = np.ones(len(rows), bool)
+    else:
+        left = values <= threshold_of(node, values.dtype)
+    return np.where(feature.missing[rows], node["missing"] == "left", left)
+
+
+def threshold_of(node, dtype):
+    is_integer = dtype.kind != "f" and node["exact_threshold"].lstrip("-").isdigit()
+    return dtype.type(int(node["exact_threshold"]) if is_integer else node["threshold"])
+
+
+def check_midpoint(node, values, left):
+    low, high, threshold = values[left].max(), values[~left].min(), threshold_of(node, values.dtype)
+    assert low <= threshold < high
+    if values.dtype.kind != "f":
+        assert int(threshold) == (int(low) + int(high)) // 2
+    elif np.isfinite([low, high]).all():
+        middle = (Fraction(float(low)) + Fraction(float(high))) / 2
+        assert abs(Fraction(float(threshold)) - middle) <= abs(float(np.spacing(np.nextafter(threshold, 0 * low)))) * 2
+
+
+class Oracle:
+    """Checks each node of a model against brute force over the training rows that reach it."""
+
+    def __init__(self, model, table, exact_ties=True):
+        options = model.options
+        self.criterion, self.exact_ties = options["criterion"], exact_ties
+        weights = np.array(table[options["weight"]], float) if options["weight"] else np.ones(len(table))
+        usable = np.array(table[model.target].is_null(nan_is_null=True)) == 0
+        table, self.weights = table.filter(usable & (weights > 0)), weights[usable & (weights > 0)]
+        declared = options["categorical"] or []
+        self.features = {name: read_feature(table[name], name in declared) for name in model.features}
+        self.targets = np.array(table[model.target])
+        if self.criterion != "squared_error":
+            self.classes, self.targets = np.unique(self.targets, return_inverse=True)
+        self.max_depth = options["max_depth"] or math.inf
+        self.min_leaf, self.min_split = options["min_samples_leaf"], options["min_samples_split"]
+        self.min_gain = options["min_impurity_decrease"] * self.weights.sum()
+        self.nodes = model.nodes().to_pylist()
+
+    def check(self):
+        """Returns how many splits were checked."""
+        stack = [(self.nodes[0], np.arange(len(self.targets)))]
+        while stack:
+            node, rows = stack.pop()
+            stats = self.stats(rows)
+            self.check_summary(node, rows, stats)
+            if (left := self.check_split(node, rows, stats)) is not None:
+                stack += [(self.nodes[node["left"]], rows[left]), (self.nodes[node["right"]], rows[~left])]
+        return len(self.nodes) // 2
+
+    def stats(self, rows):
+        weights, targets = self.weights[rows].astype(np.longdouble), self.targets[rows]
+        if self.criterion == "squared_error":
+            lanes = weights * (targets.astype(np.longdouble) - np.sort(targets)[len(rows) // 2])
+        else:
+            lanes = weights[:, None] * (targets[:, None] == np.arange(len(self.classes)))
+        return np.column_stack([np.ones_like(weights), weights, lanes])
+
+    def check_summary(self, node, rows, stats):
+        assert node["rows"] == len(rows)
+        if self.criterion == "squared_error":
+            targets = self.targets[rows].astype(np.longdouble)
+            mean = np.average(targets, weights=self.weights[rows])
+            assert abs(node["value"] - mean) <= 1e-8 * np.ptp(targets) + 1e-15 * abs(mean)
+        else:
+            shares = (stats[:, 2:].sum(0) / stats[:, 1].sum()).astype(float)
+            np.testing.assert_allclose(node["probabilities"], shares, atol=1e-9)
+            assert not self.exact_ties or node["value"] == self.classes[shares.argmax()]
+
+    def check_split(self, node, rows, stats):
+        """Which rows go left; None at a leaf."""
+        targets, total = self.targets[rows], stats.sum(0)
+        if node["depth"] >= self.max_depth or len(rows) < self.min_split or targets.min() == targets.max():
+            assert node["feature"] is None
+            return None
+        scores = {name: self.scores(feature, rows, stats) for name, feature in self.features.items()}
+        best = max(own.max(initial=-1) for own in scores.values())
+        scale = (stats[:, 2] ** 2 / stats[:, 1]).sum() if self.criterion == "squared_error" else total[1]
+        if node["feature"] is None:
+            assert best < 0 or best < self.min_gain, f"node {node['node']} could gain {best}"
+            return None
+
+        feature = self.features[node["feature"]]
+        left = goes_left(node, feature, rows)
+        (gain,) = gains(stats[left].sum(0)[None], total, self.criterion, self.min_leaf)
+        assert gain >= max(best - 1e-9 * scale, 0, self.min_gain * (1 - 1e-9)), f"node {node['node']}: {gain} < {best}"
+        assert abs(node["gain"] * self.weights.sum() - gain) <= 1e-7 * scale
+        present = ~feature.missing[rows]
+        if node["exact_threshold"] is not None:
+            check_midpoint(node, feature.values[rows][present], left[present])
+        if self.exact_ties:
+            ties = {name: np.flatnonzero(own >= gain - 1e-15 * scale) for name, own in scores.items()}
+            assert node["feature"] == next(name for name, tied in ties.items() if len(tied)), f"node {node['node']}"
+            if not feature.categorical:
+                position = 2 * (len(np.unique(feature.values[rows][present & left])) - 1) + left[~present].any()
+                assert position == ties[node["feature"]][0], f"node {node['node']}"
+        return left
+
+    def scores(self, feature, rows, stats):
+        values, missing = feature.values[rows], feature.missing[rows]
+        if feature.categorical:
+            lefts = subset_sides(values, missing, stats, self.criterion)
+        else:
+            lefts = threshold_sides(values, missing, stats)
+        return gains(lefts, stats.sum(0), self.criterion, self.min_leaf)

@@ -1,0 +1,59 @@
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+from rainforest.runtime import progress
+from rainforest.runtime.team import open_team
+
+
+def test_results_come_in_order_and_tasks_do_not_run_far_ahead():
+    started = []
+
+    def task(number):
+        started.append(number)
+        time.sleep(0.002 * (number % 3))
+        return number
+
+    with open_team(2) as team:
+        for number, result in enumerate(team.map(task, range(40))):
+            assert result == number and len(started) <= number + 8
+
+
+def test_processes_are_other_processes():
+    with open_team(2, "processes") as team:
+        assert os.getpid() not in team.map(lambda _: os.getpid(), range(4))
+
+
+@pytest.mark.parametrize(("shown", "silence", "expected"), [(True, 0, "grow 0%"), (True, 60, ""), (False, 0, "")])
+def test_a_log_gets_timed_lines_on_long_work_only(shown, silence, expected, capsys, monkeypatch):
+    monkeypatch.setattr(progress, "SILENT_SECONDS", silence)
+    reporter = progress.Progress(shown)
+    with reporter.phase("grow", 10):
+        reporter.advance(5)
+    out, err = capsys.readouterr()
+    assert (out, err.rpartition("s] ")[2].strip()) == ("", expected)
+    assert reporter.seconds["grow"] > 0
+
+
+def test_a_terminal_gets_a_bar(capsys, monkeypatch):
+    monkeypatch.setattr(progress, "SILENT_SECONDS", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    reporter = progress.Progress(True)
+    with reporter.phase("grow", 10):
+        reporter.advance(5)
+    assert "50%" in capsys.readouterr().err
+
+
+def test_kernels_run_where_no_cache_can_be_written():
+    program = (
+        "import tempfile, numpy\n"
+        "def refuse(**_): raise PermissionError\n"
+        "tempfile.TemporaryFile = refuse\n"
+        "from rainforest.splits.sums import Layout, to_sums\n"
+        "print(to_sums(Layout(2, False, False), numpy.array([[1, 2]])).tolist())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[[3.0, 3.0, 1.0, 2.0]]\n"

@@ -1,0 +1,77 @@
+"""Seeded random training problems, and short ways to train on them."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import rainforest
+
+
+def fit(data, target="y", **options):
+    return rainforest.train(data, target, progress=False, **options)
+
+
+def saved_bytes(model, folder):
+    model.save(folder / "bytes.rf")
+    return (folder / "bytes.rf").read_bytes()
+
+
+def write_shards(table, folder, cuts=(), **parquet_options):
+    folder.mkdir()
+    for number, (start, stop) in enumerate(zip([0, *cuts], [*cuts, len(table)], strict=True)):
+        pq.write_table(table.slice(start, stop - start), folder / f"part-{number:03}.parquet", **parquet_options)
+    return folder
+
+
+def random_column(rng, rows):
+    """An Arrow array of some awkward kind, and numbers that follow it."""
+    normal = rng.standard_normal(rows)
+    steps = np.rint(normal * rng.choice([0.7, 3, 40])).astype(np.int64)
+    levels = rng.integers(0, rng.choice([2, 5, 11, 40]), rows)
+    values, signal = [
+        (normal, normal),
+        (np.exp(8 * normal).astype("f4"), normal),
+        (np.where(normal < 0.3, 0, normal), normal),
+        (1 + steps * 2.0**-52, steps),
+        (steps.astype("i4"), steps),
+        (steps + 2**60, steps),
+        (steps.astype("u8") + np.uint64(2**63), steps),
+        (np.where(np.abs(normal) > 1.5, np.copysign(np.inf, normal), normal.clip(-1.5, 1.5) * 1e308), normal),
+        (steps.astype("datetime64[s]"), steps),
+        (normal > 0, normal),
+        (np.char.add("c", levels.astype(str)), rng.standard_normal(40)[levels]),
+        (np.char.add("c", levels.astype(str)), rng.standard_normal(40)[levels]),
+    ][rng.integers(12)]
+    missing = rng.random(rows) < rng.choice([0, 0, 0.05, 0.6])
+    signal = np.where(missing, rng.standard_normal(), signal / (signal.std() or 1))
+    return pa.array(values, mask=missing), signal
+
+
+def random_problem(seed, rows=None):
+    """A table, options to train on it with, and whether its ties are exact in fixed point."""
+    rng = np.random.default_rng(seed)
+    rows = rows or int(rng.choice([6, 40, 300, 900]))
+    columns, signals = zip(*(random_column(rng, rows) for _ in range(rng.integers(1, 6))), strict=True)
+    table = {f"x{number}": column for number, column in enumerate([*columns, columns[0]])}  # the copy always ties
+    score = rng.standard_normal(len(signals)) @ signals * rng.choice([0, 1, 5]) + rng.standard_normal(rows)
+    criterion = ["gini", "entropy", "squared_error"][seed % 3]
+    exact_ties = True
+    if criterion != "squared_error":
+        cuts = np.sort(rng.choice(score, rng.choice([1, 1, 2, 6, 25])))
+        table["y"] = np.searchsorted(cuts, score)
+    elif rng.random() < 0.5:
+        table["y"] = np.rint(score)
+    else:
+        table["y"], exact_ties = np.sinh(score / score.std() * rng.choice([1, 6])) + rng.choice([0, 1e6]), False
+    options = {
+        "criterion": criterion,
+        "features": [name for name in table if name != "y"],
+        "min_samples_leaf": int(rng.choice([1, 1, 3, 10])),
+        "min_samples_split": int(rng.choice([2, 2, 15])),
+        "max_depth": [None, 3, 7][rng.integers(3)],
+    }
+    if (weighting := rng.integers(4)) < 2:
+        whole = np.append(1, rng.integers(0, 4, rows - 1))
+        table["w"], options["weight"] = whole if weighting else rng.lognormal(0, 2, rows), "w"
+        exact_ties &= bool(weighting)
+    return pa.table(table), options, exact_ties
