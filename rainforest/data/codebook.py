@@ -23,7 +23,7 @@ from rainforest.runtime.jit import kernel, part
 MISSING_CODE = 0
 LAST_CODE = 65535
 KNOTS = 128  # quantiles of the sample that start a segment
-GUIDE_BITS = 12
+GUIDE_BITS = 15
 
 SEGMENT = np.dtype(
     [
@@ -97,39 +97,60 @@ def spread_segments(sample: Array) -> Array:
     return segments
 
 
-class Encoder:
-    """Encodes one column. A table on the top bits of a key leaves only a step or two of binary search."""
-
-    def __init__(self, segments: Array) -> None:
-        self.segments = segments
-        starts = segments["key"]
-        self._low, self._high = max(int(starts[min(1, len(starts) - 1)]) - 1, LOWEST_KEY), int(starts[-1])
-        self._shift = max((self._high - self._low).bit_length() - GUIDE_BITS, 0)
-        slots = np.arange(((self._high - self._low) >> self._shift) + 1)
-        guide = np.maximum(np.searchsorted(starts, self._low + (slots << self._shift), "right") - 1, 0)
-        self._guide = guide.astype(np.uint16)
-        self._steps = int(np.diff(guide, append=len(starts) - 1).max()).bit_length() if self._shift else 0
-
-    def encode(self, keys: Keys, out: Array) -> None:
-        _encode(keys.values, self.segments, self._guide, self._low, self._high, self._shift, self._steps, out)
-        if keys.missing is not None:
-            out[keys.missing] = MISSING_CODE
+def encode(keys: Keys, segments: Array, out: Array) -> None:
+    """Write the codes of one column's keys."""
+    starts = np.append(segments["key"], [HIGHEST_KEY] * 3)  # looking ahead needs no check
+    _encode(keys.values, segments, starts, np.empty(1 << GUIDE_BITS, np.uint16), out)
+    if keys.missing is not None:
+        out[keys.missing] = MISSING_CODE
 
 
 @kernel
-def _encode(
-    keys: Array, segments: Array, guide: Array, low: int, high: int, shift: int, steps: int, out: Array
-) -> None:
+def _encode(keys: Array, segments: Array, starts: Array, guide: Array, out: Array) -> None:
+    """A table on the top bits of a key nearly always leads to within two of its segment, so there is no search and
+    no branch to mispredict."""
     last = uint64(len(segments) - 1)
+    low, high = max(starts[min(1, len(segments) - 1)], LOWEST_KEY + 1) - 1, starts[last]
+    shift = _fill_guide(starts[: len(segments)], low, guide)
+    if shift == 0 and segments[last]["code"] == len(segments):  # a short range of listed integers
+        for row in range(len(keys)):
+            out[row] = guide[uint64(min(max(int64(keys[row]), low), high) - low)] + 1
+        return
     for row in range(len(keys)):
         key = int64(keys[row])
-        at = uint64(guide[uint64(min(max(key, low), high) - low) >> uint64(shift)])
-        step = uint64((1 << steps) >> 1)
-        while step:
-            ahead = min(at + step, last)
-            at += (ahead - at) * uint64(segments[ahead]["key"] <= key)
-            step >>= uint64(1)
+        at = uint64(guide[uint64(min(max(key, low), high) - low) >> shift])
+        at += uint64(starts[at + uint64(1)] <= key) + uint64(starts[at + uint64(2)] <= key)
+        if starts[at + uint64(1)] <= key:
+            at = uint64(_segment_of(segments, key))
         out[row] = _code_in(segments[at], key)
+
+
+@part
+def _fill_guide(starts: Array, low: int, guide: Array) -> int:
+    """Set guide[i] to the segment of the key low + (i << shift). Returns the least shift that covers all starts."""
+    shift = uint64(0)
+    while uint64(starts[-1] - low) >> shift >= uint64(len(guide)):
+        shift += uint64(1)
+    filled = 0
+    for segment in range(len(starts)):
+        stop = int64(uint64(starts[-1] - low) >> shift) + 1
+        if segment + 1 < len(starts):
+            stop = int64(uint64(starts[segment + 1] - 1 - low) >> shift) + 1
+        slots = guide[filled:stop]
+        for at in range(len(slots)):
+            slots[at] = segment
+        filled = stop
+    return shift
+
+
+@part
+def _segment_of(segments: Array, key: int) -> int:
+    at, size = 0, len(segments)
+    while size > 1:
+        half = size >> 1
+        at += half * (segments[uint64(at + half)]["key"] <= key)
+        size -= half
+    return at
 
 
 @part
@@ -140,11 +161,8 @@ def _code_in(segment: Record, key: int) -> int:
 
 @part
 def code_of(book: Codebook, column: int, key: int) -> int:
-    low, high = book.first[column], book.first[column + 1] - 1
-    while low < high:
-        middle = (low + high + 1) >> 1
-        low, high = (middle, high) if book.segments[middle]["key"] <= key else (low, middle - 1)
-    return _code_in(book.segments[low], key)
+    segments = book.segments[book.first[column] : book.first[column + 1]]
+    return _code_in(segments[_segment_of(segments, key)], key)
 
 
 @part

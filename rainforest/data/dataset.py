@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from rainforest.data.blocks import Block, join, rows_per_block
-from rainforest.data.codebook import Codebook, Encoder
+from rainforest.data.codebook import Codebook
 from rainforest.data.drafts import Receipt, read_piece
 from rainforest.data.encoding import Encoded, Order, Recipe, choose_coding, encode_draft, make_codebook
 from rainforest.data.roles import Roles
@@ -68,9 +68,8 @@ def load_dataset(source: Source, roles: Roles, options: Options, team: Team, pro
 
         weights = np.array([receipt.weight_range for receipt in receipts])
         heaviest = float(weights.max()) if weights.min() < weights.max() else None
-        classes = None if target.levels is None else Encoder(choose_coding(target, target_survey, None).segments)
-        encoders = [Encoder(coding.segments) for coding in codings]
-        recipe = Recipe(np.array(kept), encoders, book.listed, target, classes, heaviest is not None)
+        classes = None if target.levels is None else choose_coding(target, target_survey, None).segments
+        recipe = Recipe(np.array(kept), book, target, classes, heaviest is not None)
         size = (
             min(firsts[-1] // SPIES_SAMPLE_SHARE, rows_per_block(len(kept))) if options.split_method == "spies" else 0
         )

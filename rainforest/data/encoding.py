@@ -9,8 +9,8 @@ from rainforest.data.blocks import Block
 from rainforest.data.codebook import (
     LAST_CODE,
     Codebook,
-    Encoder,
     bin_segments,
+    encode,
     list_segments,
     spread_segments,
 )
@@ -62,10 +62,9 @@ class Recipe:
     """What turns any draft of a run into a block."""
 
     sources: Array  # each feature's column in the drafts
-    encoders: list[Encoder]
-    listed: Array
+    book: Codebook
     target: Column
-    class_encoder: Encoder | None  # None for regression
+    class_segments: Array | None  # None for regression
     weighted: bool
 
 
@@ -95,10 +94,10 @@ def encode_draft(store: Store, recipe: Recipe, order: Order) -> Encoded:
 
     codes = np.empty((len(recipe.sources), rows), np.uint16)
     raw = {}
-    for feature, (column, encoder) in enumerate(zip(recipe.sources, recipe.encoders, strict=True)):
+    for feature, column in enumerate(recipe.sources):
         keys = keys_of(column)
-        encoder.encode(keys, codes[feature])
-        if not recipe.listed[feature]:
+        encode(keys, recipe.book.segments_of(feature), codes[feature])
+        if not recipe.book.listed[feature]:
             raw[column] = keys.values
     narrow, wide = (_stack(array, raw, order.tables) for array in (draft.narrow, draft.wide))
 
@@ -121,9 +120,9 @@ def _stack(drafted: Array, raw: dict[int, Array], translated: dict[int, Array]) 
 
 def _encode_target(keys: Keys, recipe: Recipe) -> tuple[Array, Array]:
     rows = len(keys.values)
-    if recipe.class_encoder is None:
+    if recipe.class_segments is None:
         return np.empty((0, rows), np.uint16), from_keys(keys.values, recipe.target.type).astype(np.float64)[None]
     labels = np.empty((1, rows), np.uint16)
-    recipe.class_encoder.encode(keys, labels[0])
+    encode(keys, recipe.class_segments, labels[0])
     labels -= 1  # codes start at 1
     return labels, np.empty((0, rows))

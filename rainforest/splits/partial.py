@@ -12,6 +12,7 @@ from rainforest.runtime.arrays import Array
 from rainforest.runtime.jit import kernel, part
 from rainforest.splits.counting import Members
 from rainforest.splits.grid import Grid, cell_finder, cell_of, cell_range
+from rainforest.splits.sorting import order_by
 from rainforest.splits.sums import Layout, copy
 
 PLACE, KEY, AMOUNT, EXTRAS = 0, 1, 2, 3  # positions in an entry
@@ -88,12 +89,10 @@ def _find_hits(codes: Array, rows: Array, finder: tuple[int, int], wanted: Array
 
 def tally(entries: Array, layout: Layout) -> Array:
     """The same counts sorted by cell and key, with one entry for each lane of a value."""
-    # Two of NumPy's vectorised sorts beat one lexsort several times over.
-    by_key = np.argsort(entries[:, KEY])
-    by_cell = cells_of(entries)[by_key] << 32 | np.arange(len(entries))
-    by_cell.sort()
     merged = np.empty_like(entries)
-    return merged[: _merge(entries, by_key[by_cell & 0xFFFFFFFF], np.full(layout.lanes, -1), merged)]
+    return merged[
+        : _merge(entries, order_by(cells_of(entries), entries[:, KEY].copy()), np.full(layout.lanes, -1), merged)
+    ]
 
 
 @kernel

@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from rainforest.data.codebook import LAST_CODE, Encoder, bin_segments, spread_segments
+from rainforest.data.codebook import LAST_CODE, bin_segments, encode, spread_segments
 from rainforest.data.keys import Keys, from_keys, midpoints, to_keys
 from rainforest.data.survey import sample_rows
 
@@ -20,7 +20,7 @@ SHAPES = {
 
 def codes_of(keys, segments):
     codes = np.empty(len(keys), np.uint16)
-    Encoder(segments).encode(Keys(keys), codes)
+    encode(Keys(keys), segments, codes)
     return codes
 
 

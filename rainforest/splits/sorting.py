@@ -1,0 +1,90 @@
+"""Sorting by two integers, by radix from the top bit. Keys within a cell are spread evenly, so a pass or two does it,
+several times as fast as NumPy's sorts by comparison."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import int64, uint64
+
+from rainforest.runtime.arrays import Array
+from rainforest.runtime.jit import kernel, part
+
+RADIX_BITS = 11
+SHORT_RUN = 24  # left to insertion sort
+
+
+class Scratch(NamedTuple):
+    spare: Array  # like the items
+    counts: Array
+    stack: Array  # (start, stop) of each run that is still to sort
+
+
+def order_by(groups: Array, keys: Array) -> Array:
+    """The positions in order of group, and then of key."""
+    items = np.empty((len(keys), 2), np.int64)  # (value, position)
+    stack = np.empty((len(keys) // SHORT_RUN + 1, 2), np.int64)
+    _order_by(groups, keys, items, Scratch(np.empty_like(items), np.empty((1 << RADIX_BITS) + 1, np.int64), stack))
+    return items[:, 1].copy()
+
+
+@kernel
+def _order_by(groups: Array, keys: Array, items: Array, scratch: Scratch) -> None:
+    for at in range(len(items)):
+        items[at, 0], items[at, 1] = groups[at], at
+    _sort(items, scratch)
+    start = 0
+    while start < len(items):
+        stop, group = start, items[start, 0]
+        while stop < len(items) and items[stop, 0] == group:
+            items[stop, 0] = keys[items[stop, 1]]
+            stop += 1
+        _sort(items[start:stop], scratch)
+        start = stop
+
+
+@part
+def _sort(items: Array, scratch: Scratch) -> None:
+    stack, counts = scratch.stack, scratch.counts
+    stack[0, 0], stack[0, 1] = 0, len(items)
+    waiting = int64(len(items) > SHORT_RUN)
+    while waiting:
+        waiting -= 1
+        start, stop = stack[waiting, 0], stack[waiting, 1]
+        first = start
+        for bucket in range(_distribute(items[start:stop], scratch.spare, counts)):
+            if start + counts[bucket] - first > SHORT_RUN:
+                stack[waiting, 0], stack[waiting, 1] = first, start + counts[bucket]
+                waiting += 1
+            first = start + counts[bucket]
+    for at in range(1, len(items)):  # no item is now further than a short run from its place
+        value, position, to = items[at, 0], items[at, 1], at
+        while to and items[to - 1, 0] > value:
+            items[to, 0], items[to, 1] = items[to - 1, 0], items[to - 1, 1]
+            to -= 1
+        items[to, 0], items[to, 1] = value, position
+
+
+@part
+def _distribute(items: Array, spare: Array, ends: Array) -> int:
+    """Order the items by the top bits of their range, and write where each bucket ends. Returns how many buckets
+    there are, or 0 if that has sorted them."""
+    low = high = items[0, 0]
+    for at in range(len(items)):
+        low, high = min(low, items[at, 0]), max(high, items[at, 0])
+    shift = uint64(0)
+    while uint64(high - low) >> shift >= uint64(min(2 * len(items), 1 << RADIX_BITS)):
+        shift += uint64(1)
+    buckets = int64(uint64(high - low) >> shift) + 1
+    for bucket in range(buckets + 1):
+        ends[bucket] = 0
+    for at in range(len(items)):
+        spare[at, 0], spare[at, 1] = items[at, 0], items[at, 1]
+        ends[(uint64(items[at, 0] - low) >> shift) + uint64(1)] += 1
+    for bucket in range(buckets):
+        ends[bucket + 1] += ends[bucket]
+    for at in range(len(items)):
+        own = uint64(spare[at, 0] - low) >> shift
+        to = uint64(ends[own])
+        items[to, 0], items[to, 1] = spare[at, 0], spare[at, 1]
+        ends[own] += 1
+    return buckets if shift else 0
