@@ -1,5 +1,6 @@
 """The command line: parse, call, print. Results go to standard output, and all else to standard error."""
 
+import gc
 import json
 import signal
 import sys
@@ -150,7 +151,11 @@ def _report(shards: list[Any], flags: dict[str, Any]) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that temporary files are removed
+    # Searching the libraries' modules for garbage, as they load and again at exit, takes a fifth of a small job.
+    gc.set_threshold(200_000)
     try:
         cli(prog_name="rainforest")
     except RainforestError as error:
         sys.exit(f"Error: {error}")
+    finally:
+        gc.freeze()

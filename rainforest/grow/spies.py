@@ -11,7 +11,6 @@ from rainforest.grow.passes import OwnRows, Plan
 from rainforest.grow.routing import all_in_root
 from rainforest.runtime.arrays import Array
 from rainforest.splits.forecast import likely_cells
-from rainforest.splits.pruning import find_alive
 from rainforest.splits.scales import reaches
 from rainforest.splits.sums import ROWS, to_sums
 from rainforest.splits.values import Counts
@@ -19,7 +18,7 @@ from rainforest.splits.values import Counts
 MIN_SAMPLE_ROWS = 500  # in a node
 
 # Collecting more than this, in values for each row of a pass or in all, costs more than the pass that it saves.
-MAX_VALUES_PER_ROW = 0.2
+MAX_VALUES_PER_ROW = 0.15
 MAX_VALUES = 1 << 22
 
 
@@ -46,9 +45,7 @@ class Forecaster:
 
         share = counts.totals[:, ROWS].sum() / nodes.rows.sum()
         rules = job.rules._replace(min_leaf_rows=math.ceil(job.rules.min_leaf_rows * share))
-        _, best_gains = find_alive(job.book, rules, counts, reaches(job.layout, nodes.scales, nodes.extents), searched)
-        likely = likely_cells(job.book, rules, counts, best_gains, searched)
-        likely |= grid.interval_cells(np.broadcast_to(job.book.categorical, grid.shifts.shape))
-        likely &= grid.interval_cells(~grid.by_value(job.book))
+        likely = likely_cells(job.book, rules, counts, reaches(job.layout, nodes.scales, nodes.extents), searched)
+        likely |= grid.interval_cells(job.book.categorical & ~grid.by_value(job.book))
         values = to_sums(job.layout, answer.concise[likely])[:, ROWS].sum() / share
         return likely if values <= min(MAX_VALUES_PER_ROW * nodes.rows.sum(), MAX_VALUES) else None

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core import event
+from numba.core import caching, event
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,12 +25,10 @@ _POLICY = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapp
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on first use, and keep the machine code on disk."""
-    folder, users_folder = _cache_folder(), numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = folder  # numba reads it while decorating, and not again
-    try:
-        return numba.njit(cache=folder is not None, **_POLICY)(function)
-    finally:
-        numba.config.CACHE_DIR = users_folder
+    compiled = numba.njit(**_POLICY)(function)
+    if (folder := _cache_folder()) is not None:
+        compiled._cache = _KernelCache(function, folder)
+    return compiled
 
 
 def part(function: Function) -> Function:
@@ -37,13 +36,27 @@ def part(function: Function) -> Function:
     return numba.njit(forceinline=True, no_cpython_wrapper=True, **_POLICY)(function)
 
 
+class _KernelCache(caching.FunctionCache):
+    """numba's cache, in a folder of ours. This leans on numba's internals, hence the cap on its version."""
+
+    def __init__(self, function: Callable[..., Any], folder: str) -> None:
+        users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
+        try:
+            super().__init__(function)
+        finally:
+            numba.config.CACHE_DIR = users_folder
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would first import its whole compiler and SciPy, which takes longer than training on a small file.
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
 @functools.cache
 def _cache_folder() -> str | None:
-    """A writable folder named after all kernel sources, since numba misses an edit to a part in another file."""
-    sources = (path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))
-    digest = hashlib.sha256(
-        b"".join(source for source in sources if b"runtime.jit import" in source or b"numba" in source)
-    )
+    """A writable folder named after all our sources, since numba misses an edit to a part in another file."""
+    sources = [path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py"))]
+    digest = hashlib.sha256(b"".join(sources))
     home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
     for parent in filter(None, (numba.config.CACHE_DIR, _PACKAGE / "__pycache__", home / "rainforest")):
         folder = Path(parent, f"kernels-{digest.hexdigest()[:16]}")

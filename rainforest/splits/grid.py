@@ -12,8 +12,8 @@ from rainforest.splits.sums import is_empty
 
 # A bound's slack grows with an interval's rows while the best gain in noise does not, so intervals must keep up
 # with the square root of the node. Past a point, smaller ones cost more in cache and traffic than they prune.
-INTERVALS_PER_ROOT = 4.0
-MANY_INTERVALS = 1024
+INTERVALS_PER_ROOT = 6.0
+MANY_INTERVALS = 4096
 LISTED_ALLOWANCE = 4  # a cell for each value is worth this many times the cells, as it needs no second look
 
 MISSING_CELL = 0

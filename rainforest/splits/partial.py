@@ -90,9 +90,8 @@ def _find_hits(codes: Array, rows: Array, finder: tuple[int, int], wanted: Array
 def tally(entries: Array, layout: Layout) -> Array:
     """The same counts sorted by cell and key, with one entry for each lane of a value."""
     merged = np.empty_like(entries)
-    return merged[
-        : _merge(entries, order_by(cells_of(entries), entries[:, KEY].copy()), np.full(layout.lanes, -1), merged)
-    ]
+    order = order_by(cells_of(entries), entries[:, KEY].copy())
+    return merged[: _merge(entries, order, np.full(layout.lanes, -1), merged)]
 
 
 @kernel
