@@ -25,6 +25,8 @@ class Frontier:
     empty can be relied on. For unweighted classes there is nothing to measure."""
 
     ids: Array
+    siblings: Array  # ids
+    parents: Array  # positions in the frontier that they were split in
     depths: Array
     sums: Array
     extents: Array
@@ -74,12 +76,13 @@ def root_of(dataset: Dataset, layout: Layout) -> Frontier:
     spans = np.full((1, len(dataset.features), 2), MISSING_CODE + 1, np.int32)
     spans[0, :, LAST] = dataset.book.segments["last"][dataset.book.first[1:] - 1]
     scales = make_scales(layout, extents, extents[:, LOW], sums[:, ROWS])
-    return Frontier(np.zeros(1, np.int64), np.zeros(1, np.int64), sums, extents, scales, spans)
+    zero = np.zeros(1, np.int64)
+    return Frontier(zero, zero, zero, zero, sums, extents, scales, spans)
 
 
-def children_of(job: Job, parents: Frontier, splits: Splits, first_id: int) -> Frontier:
-    """The two children of each parent, in turn, numbered from `first_id`."""
-    children = parents[np.arange(len(parents)).repeat(2)]
+def children_of(job: Job, nodes: Frontier, parents: Array, splits: Splits, first_id: int) -> Frontier:
+    """Two children for each of the nodes at these positions, which `splits` are for, numbered from `first_id`."""
+    children = nodes[parents.repeat(2)]
     children.sums[LEFT::2] = splits.lefts
     children.sums[RIGHT::2] -= splits.lefts
     by_threshold = np.flatnonzero(~job.book.categorical[splits.tests["column"]])
@@ -87,5 +90,6 @@ def children_of(job: Job, parents: Frontier, splits: Splits, first_id: int) -> F
     for branch, end, code, tighter in ((LEFT, LAST, "left_code", np.minimum), (RIGHT, FIRST, "right_code", np.maximum)):
         at = 2 * by_threshold + branch, tests["column"], end
         children.spans[at] = tighter(children.spans[at], tests[code])
-    ids = first_id + np.arange(len(children))
-    return replace(children, ids=ids, depths=children.depths + 1).rescaled(job.layout)
+    born = np.arange(len(children))
+    family = {"ids": first_id + born, "siblings": first_id + (born ^ 1), "parents": parents.repeat(2)}
+    return replace(children, depths=children.depths + 1, **family).rescaled(job.layout)

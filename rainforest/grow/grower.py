@@ -18,13 +18,14 @@ import numpy as np
 
 from rainforest.grow.frontier import Frontier, children_of, concatenate
 from rainforest.grow.job import Job
-from rainforest.grow.passes import Answer, Plan, Rows
+from rainforest.grow.passes import NO_ROWS, Answer, Counting, Plan, Rows
 from rainforest.grow.records import Records
 from rainforest.grow.routing import Routes
+from rainforest.grow.subtraction import inherit_intervals, subtract
 from rainforest.runtime.arrays import Array, batches
 from rainforest.splits.criteria import NO_GAIN
-from rainforest.splits.grid import Grid, choose_shifts, count_cells, make_grid, narrow_spans
-from rainforest.splits.partial import cells_of, rows_of, tally
+from rainforest.splits.grid import Grid, choose_shifts, count_cells, is_open, make_grid, narrow_spans
+from rainforest.splits.partial import only_in, rows_of, tally
 from rainforest.splits.pruning import find_alive
 from rainforest.splits.scales import is_too_coarse, reaches
 from rainforest.splits.search import Splits, choose_splits
@@ -46,6 +47,7 @@ class Grower:
         self._rows = rows
         self._pass_cells = pass_bytes // (8 * (job.layout.lanes + job.layout.extras))
         self._forecast = forecast
+        self._above: Counts | None = None  # the last level, if the next may subtract from it
 
     def step(self, frontier: Frontier) -> Frontier:
         """Settle these nodes. Returns their children, and any node that must be counted again."""
@@ -56,9 +58,17 @@ class Grower:
             frontier, may_split = frontier[may_split], may_split[may_split]
         spans = frontier.spans_to_count(may_split)
         shifts = choose_shifts(job.book, spans, frontier.rows, job.method)
+        inherited = np.zeros(shifts.shape, bool)
+        if self._above is not None:
+            inherited = inherit_intervals(job.book, self._above, frontier, spans, shifts)
+
+        waiting = [frontier[:0]]
         groups = batches(count_cells(spans, shifts).sum(axis=1), self._pass_cells)
-        waiting = [self._settle(frontier[group], make_grid(spans[group], shifts[group])) for group in groups]
-        return concatenate(waiting or [frontier])
+        for group in groups:
+            grid = make_grid(spans[group], shifts[group])
+            counts = self._settle(frontier[group], grid, inherited[group], waiting)
+        self._above = counts if len(groups) == 1 and not job.layout.extras else None
+        return concatenate(waiting)
 
     def measure(self, nodes: Frontier) -> Frontier:
         """The nodes with their own sums and extents, from a pass that counts no column."""
@@ -66,23 +76,26 @@ class Grower:
         grid = make_grid(spans, np.zeros(spans.shape[:2], np.int32))
         return self._measured(nodes, self._rows.sweep(self._plan(nodes, grid)))
 
-    def _settle(self, nodes: Frontier, grid: Grid) -> Frontier:
+    def _settle(self, nodes: Frontier, grid: Grid, inherited: Array, waiting: list[Frontier]) -> Counts:
+        """Settle the nodes of one pass, and add those that they leave to `waiting`."""
         layout = self.job.layout
         plan = self._first_plan(nodes, grid)
-        answer = self._rows.sweep(plan)
-        nodes = self._measured(nodes, answer)
-        again = is_too_coarse(nodes.scales, nodes.extents) if layout.extras else np.zeros(len(nodes), bool)
+        answer = self._count(nodes, plan, inherited)
+        again = np.zeros(len(nodes), bool)
+        if layout.extras:
+            nodes = self._measured(nodes, answer)
+            again = is_too_coarse(nodes.scales, nodes.extents)
+            waiting += [nodes[again].rescaled(layout)] if again.any() else []
         self.records.add_nodes(nodes[~again], layout)
-        searched = np.flatnonzero(nodes.may_split(self.job) & ~again)
-        waiting = [nodes[again].rescaled(layout)] if again.any() else []
-        if len(searched):
-            counts = Counts(layout, grid, answer.concise, nodes.sums)
-            splits = self._search(nodes, searched, counts, plan, answer.entries)
-            waiting.append(self._split(nodes, counts, splits))
-        return concatenate(waiting or [nodes[:0]])
+        counts = Counts(layout, grid, answer.concise, nodes.sums)
+        if len(searched := np.flatnonzero(nodes.may_split(self.job) & ~again)):
+            waiting.append(self._split(nodes, counts, self._search(nodes, searched, counts, plan, answer.entries)))
+        return counts
 
     def _plan(self, nodes: Frontier, grid: Grid) -> Plan:
-        return Plan(tuple(self.records.history), nodes.ids, nodes.scales, grid)
+        return Plan(
+            tuple(self.records.history), nodes.ids, nodes.scales, grid, [Counting(nodes.ids, is_open(grid.spans))]
+        )
 
     def _first_plan(self, nodes: Frontier, grid: Grid) -> Plan:
         plan = self._plan(nodes, grid)
@@ -91,6 +104,15 @@ class Grower:
         if self._forecast is not None and (likely := self._forecast(nodes, plan)) is not None:
             return replace(plan, wanted=likely, speculative=True)
         return plan
+
+    def _count(self, nodes: Frontier, plan: Plan, inherited: Array) -> Answer:
+        if self._above is None or not inherited.any():
+            return self._rows.sweep(plan)
+        sides = (nodes.ids, is_open(plan.grid.spans) & ~inherited), (nodes.siblings, inherited)
+        countings = [Counting(np.where(pairs.any(axis=1), ids, NO_ROWS), pairs) for ids, pairs in sides]
+        answer = self._rows.sweep(replace(plan, countings=countings))
+        subtract(self._above, nodes.parents, plan.grid, inherited, answer.concise)
+        return answer
 
     def _measured(self, nodes: Frontier, answer: Answer) -> Frontier:
         return replace(nodes, sums=to_sums(self.job.layout, answer.totals), extents=answer.extents)
@@ -102,9 +124,9 @@ class Grower:
         missed = wanted if plan.wanted is None else wanted & ~plan.wanted
         self.stats["values"] += int(nodes.rows[searched] @ grid.cut_columns(job.book)[searched].sum(axis=1))
         self.stats["alive_values"] += sum(rows_of(part, job.layout) for part in entries)
-        entries = [part[wanted[cells_of(part)]] for part in entries]
+        entries = [only_in(wanted, part) for part in entries]
         if missed.any():
-            second = self._rows.sweep(replace(plan, concise=False, wanted=missed, speculative=False))
+            second = self._rows.sweep(replace(plan, countings=(), wanted=missed, speculative=False))
             entries += second.entries
             self.stats["alive_values"] += sum(rows_of(part, job.layout) for part in second.entries)
             if plan.speculative:
@@ -123,6 +145,6 @@ class Grower:
         spans = np.empty_like(nodes.spans)
         narrow_spans(job.book, counts.grid, counts.concise, spans)
         splits = Splits(splits.tests[chosen], splits.lefts[chosen], splits.categories)
-        children = children_of(job, replace(nodes, spans=spans)[chosen], splits, self.records.born)
+        children = children_of(job, replace(nodes, spans=spans), np.flatnonzero(chosen), splits, self.records.born)
         self.records.add_splits(Routes(nodes.ids[chosen], splits.tests, splits.categories), gains[chosen])
         return children

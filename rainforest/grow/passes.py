@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,10 +10,19 @@ from rainforest.data.blocks import Block
 from rainforest.grow.job import Job
 from rainforest.grow.routing import Placement, Routes, catch_up
 from rainforest.runtime.arrays import Array
-from rainforest.splits.counting import count, make_members, weigh
+from rainforest.splits.counting import Members, count, make_shares, weigh
 from rainforest.splits.grid import Grid
-from rainforest.splits.partial import collect, no_entries, wanted_pairs
+from rainforest.splits.partial import collect, no_entries, want
 from rainforest.splits.scales import HEAVIEST, HIGH, LOW
+
+NO_ROWS = -1
+
+
+class Counting(NamedTuple):
+    """For each node of a plan, whose rows to count into its cells, and in which columns."""
+
+    ids: Array  # NO_ROWS for none
+    pairs: Array
 
 
 @dataclass(frozen=True)
@@ -22,7 +31,7 @@ class Plan:
     nodes: Array
     scales: Array
     grid: Grid
-    concise: bool = True  # whether to count the cells
+    countings: Sequence[Counting]  # none in a second pass
     wanted: Array | None = None  # the cells to count by value
     speculative: bool = False  # whether most of those will prove pruned, so that sorting them first is waste
 
@@ -32,7 +41,7 @@ class Answer:
     """AVC sets of some blocks. Those of different blocks add up."""
 
     concise: Array
-    totals: Array  # a cell for each node
+    totals: Array  # a cell for each node, of the rows that were counted into it
     extents: Array
     entries: list[Array] = field(default_factory=list)
 
@@ -68,16 +77,18 @@ class OwnRows:
 def sweep_blocks(job: Job, plan: Plan, blocks: Iterable[tuple[Block, Placement]]) -> Answer:
     layout, nodes = job.layout, len(plan.nodes)
     width = layout.lanes + layout.extras
-    concise = np.zeros((plan.grid.cells if plan.concise else 0, width), np.int64)
+    concise = np.zeros((plan.grid.cells if plan.countings else 0, width), np.int64)
     answer = Answer(concise, np.zeros((nodes, width), np.int64), np.zeros((nodes, HEAVIEST + 1)), [no_entries(layout)])
     if layout.regression:
         answer.extents[:, LOW], answer.extents[:, HIGH] = np.inf, -np.inf
-    pairs = None if plan.wanted is None else wanted_pairs(plan.grid, plan.wanted)
+    wanted = None if plan.wanted is None else want(plan.grid, plan.wanted)
     for block, placement in blocks:
-        members = make_members(placement.rows, placement.ranges[plan.nodes], layout)
-        weigh(block, layout, plan.scales, members, answer.totals, answer.extents)
-        if plan.concise:
-            count(block.codes, layout, plan.grid, members, concise)
-        if plan.wanted is not None and pairs is not None:
-            answer.entries += collect(block, job.book, layout, plan.grid, members, pairs, plan.wanted)
+        for ids, pairs in plan.countings:
+            members = Members(placement.rows, placement.ranges[ids] * (ids != NO_ROWS)[:, None], plan.scales)
+            shares = make_shares(block.rows, layout)
+            weigh(block, layout, members, shares, answer.totals, answer.extents)
+            count(block.codes, layout, plan.grid, members, shares, pairs, concise)
+        if wanted is not None:
+            members = Members(placement.rows, placement.ranges[plan.nodes], plan.scales)
+            answer.entries += collect(block, job.book, layout, members, wanted)
     return answer

@@ -10,123 +10,113 @@ from rainforest.runtime.arrays import Array, Record
 from rainforest.runtime.jit import kernel, part
 from rainforest.splits.grid import Grid, cell_finder, cell_of, cell_range
 from rainforest.splits.scales import HEAVIEST, HIGH, LOW
-from rainforest.splits.sums import Layout
+from rainforest.splits.sums import ABOVE, BELOW, Layout
 
 
 class Members(NamedTuple):
-    """The rows of a block that are in a pass's nodes, and what each adds. Arrays of rows go by position in `rows`."""
+    """The rows of a block that are in some nodes."""
 
     rows: Array  # uint32, grouped by node
-    ranges: Array  # nodes x (start, stop)
+    ranges: Array  # nodes x (start, stop) in `rows`
+    scales: Array  # by node
+
+
+class Shares(NamedTuple):
+    """What each member adds to a cell, by its position in `Members.rows`. Worked out once for all columns."""
+
     lanes: Array
-    amounts: Array  # not written if all are 1
-    weights: Array  # written only for weighted rows
+    amounts: Array  # empty if all are 1
+    weights: Array  # empty unless cells hold them
 
 
-def make_members(rows: Array, ranges: Array, layout: Layout) -> Members:
-    sizes = len(rows) * (layout.extras > 0), len(rows) * layout.weighted
-    return Members(rows, ranges, np.empty(len(rows), np.uint16), *(np.empty(size, np.int64) for size in sizes))
-
-
-@kernel
-def weigh(block: Block, layout: Layout, scales: Array, members: Members, totals: Array, extents: Array) -> None:
-    """Write each member's lane and amount, and extend each node's total cell and extent."""
-    for node in range(len(scales)):
-        start, stop = members.ranges[node]
-        rows, lanes = members.rows[start:stop], members.lanes[start:stop]
-        amounts, weights = members.amounts[start:stop], members.weights[start:stop]
-        total = totals[node]
-        if layout.weighted:
-            weight = _round_weights(block.weights[0], rows, scales[node], weights, extents[node])
-        if layout.regression:
-            _measure_distances(block.targets[0], rows, scales[node], weights, lanes, amounts, total, extents[node])
-            total[layout.lanes] += len(rows)
-            if layout.weighted:
-                total[layout.lanes + 1] += weight
-            continue
-        labels = block.labels[0]
-        for at in range(len(rows)):
-            lanes[at] = labels[rows[at]]
-        if layout.weighted:
-            total[layout.lanes] += len(rows)
-            for at in range(len(rows)):
-                amounts[at] = weights[at]
-                total[lanes[at]] += weights[at]
-        else:
-            _count_lanes(lanes, total)
+def make_shares(rows: int, layout: Layout) -> Shares:
+    amounts, weights = (np.empty(rows * (layout.extras > needed), np.int64) for needed in (0, 1))
+    return Shares(np.empty(rows, np.uint16), amounts, weights)
 
 
 @part
-def _count_lanes(lanes: Array, total: Array) -> None:
+def share_of(block: Block, layout: Layout, scale: Record, row: int) -> tuple[int, int, int]:
+    """A row's lane, amount and weight."""
+    weight = max(int64(np.rint(block.weights[0, row] * scale["weight"])), 1) if layout.weighted else 1
+    if not layout.regression:
+        return int64(block.labels[0, row]), weight, weight
+    amount = int64(np.rint((block.targets[0, row] * scale["target"] - scale["centre"]) * weight))
+    return BELOW if amount < 0 else ABOVE, abs(amount), weight
+
+
+@kernel
+def weigh(block: Block, layout: Layout, members: Members, shares: Shares, totals: Array, extents: Array) -> None:
+    """Write the members' shares, and extend each node's total cell and extent."""
+    for node in range(len(members.ranges)):
+        start, stop = members.ranges[node]
+        own = Shares(shares.lanes[start:stop], shares.amounts[start:stop], shares.weights[start:stop])
+        if layout.regression or layout.weighted:
+            _weigh_rows(block, layout, members.scales[node], members.rows[start:stop], own, totals[node], extents[node])
+        else:
+            _copy_labels(block.labels[0], members.rows[start:stop], own.lanes, totals[node])
+
+
+@part
+def _weigh_rows(
+    block: Block, layout: Layout, scale: Record, rows: Array, shares: Shares, total: Array, extent: Array
+) -> None:
+    low, high, heaviest, total_weight = extent[LOW], extent[HIGH], extent[HEAVIEST], 0
+    for at in range(len(rows)):
+        row = rows[at]
+        lane, amount, weight = share_of(block, layout, scale, row)
+        shares.lanes[at], shares.amounts[at] = lane, amount
+        total[uint64(lane)] += amount
+        total_weight += weight
+        if layout.regression:
+            low, high = min(low, block.targets[0, row]), max(high, block.targets[0, row])
+        if layout.weighted:
+            heaviest = max(heaviest, block.weights[0, row])
+        if len(shares.weights):
+            shares.weights[at] = weight
+    extent[LOW], extent[HIGH], extent[HEAVIEST] = low, high, heaviest
+    total[layout.lanes] += len(rows)
+    if layout.regression and layout.weighted:
+        total[layout.lanes + 1] += total_weight
+
+
+@part
+def _copy_labels(labels: Array, rows: Array, lanes: Array, total: Array) -> None:
+    ones = 0
+    for at in range(len(rows)):
+        lanes[at] = labels[rows[at]]
+        ones += lanes[at]
     if len(total) > 2:
         for at in range(len(lanes)):
             total[lanes[at]] += 1
-        return
-    ones = 0  # with two lanes, each addition above would wait for the last
-    for at in range(len(lanes)):
-        ones += lanes[at]
-    total[0] += len(lanes) - ones
-    total[-1] += ones
-
-
-@part
-def _round_weights(given: Array, rows: Array, scale: Record, weights: Array, extent: Array) -> int:
-    total, heaviest = 0, extent[HEAVIEST]
-    for at in range(len(rows)):
-        heaviest = max(heaviest, given[rows[at]])
-        weights[at] = max(int64(np.rint(given[rows[at]] * scale["weight"])), 1)
-        total += weights[at]
-    extent[HEAVIEST] = heaviest
-    return total
-
-
-@part
-def _measure_distances(
-    targets: Array,
-    rows: Array,
-    scale: Record,
-    weights: Array,
-    lanes: Array,
-    amounts: Array,
-    total: Array,
-    extent: Array,
-) -> None:
-    low, high = extent[LOW], extent[HIGH]
-    factor, centre = scale["target"], scale["centre"]
-    signed = unsigned = 0
-    for at in range(len(rows)):
-        target = targets[rows[at]]
-        low, high = min(low, target), max(high, target)
-        amount = int64(np.rint((target * factor - centre) * (weights[at] if len(weights) else 1)))
-        lanes[at], amounts[at] = amount < 0, abs(amount)
-        signed += amount
-        unsigned += abs(amount)
-    extent[LOW], extent[HIGH] = low, high
-    total[0] += (unsigned + signed) >> 1
-    total[1] += (unsigned - signed) >> 1
+    else:  # with two lanes, each addition above would wait for the last
+        total[0] += len(lanes) - ones
+        total[-1] += ones
 
 
 @kernel
-def count(codes: Array, layout: Layout, grid: Grid, members: Members, concise: Array) -> None:
-    """Add the members to `concise`, cells x width. Column by column, so that its codes stay in cache."""
-    width, extras = uint64(concise.shape[1]), uint64(layout.lanes)
+def count(codes: Array, layout: Layout, grid: Grid, members: Members, shares: Shares, pairs: Array, out: Array) -> None:
+    """Add the members to `out`, cells x width, for the nodes x columns that `pairs` marks.
+
+    It goes column by column, so that a column's codes stay in cache while all nodes visit them.
+    """
+    width, extras = uint64(out.shape[1]), uint64(layout.lanes)
     for column in range(len(codes)):
         column_codes = codes[column]
         for node in range(len(members.ranges)):
-            first_cell, stop_cell = cell_range(grid, node, column)
-            if first_cell == stop_cell:
+            if not pairs[node, column]:
                 continue
-            cells, finder = concise[first_cell:stop_cell].flat, cell_finder(grid, node, column)
+            first_cell, stop_cell = cell_range(grid, node, column)
+            cells, finder = out[first_cell:stop_cell].flat, cell_finder(grid, node, column)
             start, stop = members.ranges[node]
-            rows, lanes = members.rows[start:stop], members.lanes[start:stop]
+            rows, lanes = members.rows[start:stop], shares.lanes[start:stop]
             if width == extras:
                 for at in range(len(rows)):
                     cells[uint64(cell_of(column_codes[rows[at]], finder)) * width + lanes[at]] += 1
                 continue
-            amounts, weights = members.amounts[start:stop], members.weights[start:stop]
+            amounts, weights = shares.amounts[start:stop], shares.weights[start:stop]
             for at in range(len(rows)):
                 cell = uint64(cell_of(column_codes[rows[at]], finder)) * width
                 cells[cell + lanes[at]] += amounts[at]
                 cells[cell + extras] += 1
-                if layout.regression and layout.weighted:
+                if len(weights):
                     cells[cell + extras + uint64(1)] += weights[at]

@@ -41,7 +41,7 @@ class Grid(NamedTuple):
 
     def cut_columns(self, book: Codebook) -> Array:
         """Which nodes x columns are counted by intervals."""
-        return (self.spans[..., FIRST] <= self.spans[..., LAST]) & ~self.by_value(book)
+        return is_open(self.spans) & ~self.by_value(book)
 
     def interval_cells(self, pairs: Array) -> Array:
         """Which cells belong to these nodes x columns, those of missing values aside."""
@@ -49,6 +49,11 @@ class Grid(NamedTuple):
         cells = np.repeat(pairs.ravel(), sizes)
         cells[self.starts[:-1][sizes > 0] + MISSING_CELL] = False
         return cells
+
+
+def is_open(spans: Array) -> Array:
+    """Which columns could still split their node."""
+    return spans[..., FIRST] <= spans[..., LAST]
 
 
 def choose_shifts(book: Codebook, spans: Array, rows: Array, method: str) -> Array:
