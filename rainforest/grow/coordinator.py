@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from rainforest.data.blocks import rows_per_block
+from rainforest.data.blocks import MAX_BLOCK_VALUES
 from rainforest.data.dataset import Dataset
 from rainforest.grow.frontier import Frontier, concatenate, root_of
 from rainforest.grow.grower import Grower
@@ -28,6 +28,7 @@ from rainforest.splits.sums import WEIGHT
 
 LEVEL_PASS_BYTES = 128 << 20
 MIN_SUBTREE_ROWS = 1 << 15  # less work than this is not worth sharing
+MAX_SUBTREE_ROWS = 1 << 19
 SUBTREES_PER_WORKER = 4
 
 
@@ -57,7 +58,7 @@ class SharedRows:
 def subtree_rows(dataset: Dataset, workers: int) -> int:
     """The most rows in a node that is handed to one worker."""
     fair_share = max(dataset.rows // (SUBTREES_PER_WORKER * workers), MIN_SUBTREE_ROWS)
-    return min(fair_share, rows_per_block(len(dataset.features)))
+    return min(fair_share, MAX_SUBTREE_ROWS, max(MAX_BLOCK_VALUES // len(dataset.features), 1))
 
 
 def grow_tree(job: Job, dataset: Dataset, team: Team, progress: Progress) -> tuple[Tree, dict[str, Any]]:

@@ -57,7 +57,7 @@ class Grower:
             self.records.add_nodes(frontier[~may_split], job.layout)
             frontier, may_split = frontier[may_split], may_split[may_split]
         spans = frontier.spans_to_count(may_split)
-        shifts = choose_shifts(job.book, spans, frontier.rows, job.method)
+        shifts = choose_shifts(job.book, spans, frontier.rows, job.layout.lanes, job.method)
         inherited = np.zeros(shifts.shape, bool)
         if self._above is not None:
             inherited = inherit_intervals(job.book, self._above, frontier, spans, shifts)

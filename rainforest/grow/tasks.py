@@ -18,7 +18,7 @@ from rainforest.runtime.arrays import Array, offsets
 from rainforest.runtime.store import Store
 from rainforest.splits.partial import tally
 
-SUBTREE_PASS_BYTES = 8 << 20  # about a core's share of the last cache
+SUBTREE_PASS_BYTES = 32 << 20
 
 
 class Bundle(NamedTuple):

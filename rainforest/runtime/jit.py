@@ -36,20 +36,31 @@ def part(function: Function) -> Function:
     return numba.njit(forceinline=True, no_cpython_wrapper=True, **_POLICY)(function)
 
 
-class _KernelCache(caching.FunctionCache):
+class _KernelCache(caching.NullCache):
     """numba's cache, in a folder of ours. This leans on numba's internals, hence the cap on its version."""
 
     def __init__(self, function: Callable[..., Any], folder: str) -> None:
-        users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
-        try:
-            super().__init__(function)
-        finally:
-            numba.config.CACHE_DIR = users_folder
+        self._function, self._folder = function, folder
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba would first import its whole compiler and SciPy, which takes longer than training on a small file.
         rtsys.initialize(context)
-        return self._load_overload(signature, context)
+        with suppress(OSError):
+            return self._files(signature, context)._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            self._files(signature, compiled.target_context).save_overload(signature, compiled)
+
+    def _files(self, signature: Any, context: Any) -> Any:
+        """A folder for each signature and processor: in a shared one, processes that compile at once can leave one's
+        code under another's name."""
+        variant = hashlib.sha256(f"{signature}{context.codegen().magic_tuple()}".encode()).hexdigest()[:16]
+        users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, os.path.join(self._folder, variant)
+        try:
+            return caching.FunctionCache(self._function)
+        finally:
+            numba.config.CACHE_DIR = users_folder
 
 
 @functools.cache

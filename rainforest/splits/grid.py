@@ -11,9 +11,9 @@ from rainforest.runtime.jit import kernel, part
 from rainforest.splits.sums import is_empty
 
 # A bound's slack grows with an interval's rows while the best gain in noise does not, so intervals must keep up
-# with the square root of the node. Past a point, smaller ones cost more in cache and traffic than they prune.
-INTERVALS_PER_ROOT = 6.0
-MANY_INTERVALS = 4096
+# with the square root of the node's rows. With many classes each costs more, and fewer do.
+INTERVALS_PER_ROOT = 6.0  # for two lanes
+LEAST_INTERVALS_PER_ROOT = 2.0
 LISTED_ALLOWANCE = 4  # a cell for each value is worth this many times the cells, as it needs no second look
 
 MISSING_CELL = 0
@@ -56,9 +56,9 @@ def is_open(spans: Array) -> Array:
     return spans[..., FIRST] <= spans[..., LAST]
 
 
-def choose_shifts(book: Codebook, spans: Array, rows: Array, method: str) -> Array:
-    root = np.sqrt(rows)[:, None]
-    intervals = np.minimum(INTERVALS_PER_ROOT * root, np.maximum(MANY_INTERVALS, root)).astype(np.int32)
+def choose_shifts(book: Codebook, spans: Array, rows: Array, lanes: int, method: str) -> Array:
+    per_root = max(INTERVALS_PER_ROOT * (2 / lanes) ** 0.5, LEAST_INTERVALS_PER_ROOT)
+    intervals = np.minimum(per_root * np.sqrt(rows), rows).astype(np.int32)[:, None]
     widths = np.maximum(spans[..., LAST] - spans[..., FIRST], 0)
     shifts = np.frexp(widths // (1 if method == "avc" else intervals))[1]
     cells_by_value = np.where(book.categorical, rows[:, None], np.inf if method == "ss" else intervals)
