@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rainforest.data.codebook import Codebook
-from rainforest.runtime.arrays import Array
+from rainforest.runtime.arrays import Array, allocate
 from rainforest.runtime.jit import kernel, part
 
 # A block's column of codes, 512 KiB at most, stays in a core's own cache while every node counts its rows in it.
@@ -28,9 +28,13 @@ class Block(NamedTuple):
     def rows(self) -> int:
         return self.codes.shape[1]
 
+    def blank(self, rows: int) -> "Block":
+        """Room for this many rows of the same columns."""
+        return Block(*(allocate((len(array), rows), array.dtype) for array in self))
+
     def take(self, rows: Array) -> "Block":
         """A new block of these rows, which are uint32."""
-        taken = Block(*(np.empty((len(array), len(rows)), array.dtype) for array in self))
+        taken = self.blank(len(rows))
         for array, out in zip(self, taken, strict=True):
             if len(array):
                 _take(array, rows, out)
@@ -42,7 +46,10 @@ class Block(NamedTuple):
 
 
 def join(blocks: Sequence[Block]) -> Block:
-    return Block(*(np.ascontiguousarray(np.concatenate(arrays, axis=1)) for arrays in zip(*blocks, strict=True)))
+    joined = blocks[0].blank(sum(block.rows for block in blocks))
+    for out, *arrays in zip(joined, *blocks, strict=True):
+        np.concatenate(arrays, axis=1, out=out)
+    return joined
 
 
 def rows_per_block(columns: int) -> int:

@@ -13,7 +13,7 @@ from rainforest.data.roles import Field, Roles
 from rainforest.data.schema import merge_levels, read_levels, translate
 from rainforest.data.source import Batch, Piece
 from rainforest.errors import DataError
-from rainforest.runtime.arrays import Array
+from rainforest.runtime.arrays import Array, allocate
 from rainforest.runtime.store import Store
 
 
@@ -115,9 +115,9 @@ def _store_draft(store: Store, name: str, batches: list[Batch], roles: Roles) ->
     narrow = np.array([field.narrow for field in roles.features])
     weights = None if roles.weight is None else np.concatenate([read_weights(b, roles.weight) for b in batches])
     draft = Draft(
-        np.empty((narrow.sum(), rows), np.int32),
-        np.empty(((~narrow).sum(), rows), np.int64),
-        np.empty(rows, np.int32 if roles.target.narrow else np.int64),
+        allocate((narrow.sum(), rows), np.int32),
+        allocate(((~narrow).sum(), rows), np.int64),
+        allocate((rows,), np.int32 if roles.target.narrow else np.int64),
         assign_slots(narrow, ~narrow),
         {},
         weights,

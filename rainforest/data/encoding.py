@@ -18,7 +18,7 @@ from rainforest.data.drafts import Draft, assign_slots
 from rainforest.data.keys import Keys, from_keys
 from rainforest.data.schema import Column, translate
 from rainforest.data.survey import Survey
-from rainforest.runtime.arrays import Array, offsets
+from rainforest.runtime.arrays import Array, allocate, offsets
 from rainforest.runtime.store import Store
 
 
@@ -92,7 +92,7 @@ def encode_draft(store: Store, recipe: Recipe, order: Order) -> Encoded:
     def keys_of(column: int) -> Keys:
         return translate(draft.keys(column), order.tables[column]) if column in order.tables else draft.keys(column)
 
-    codes = np.empty((len(recipe.sources), rows), np.uint16)
+    codes = allocate((len(recipe.sources), rows), np.uint16)
     raw = {}
     for feature, column in enumerate(recipe.sources):
         keys = keys_of(column)
@@ -115,14 +115,17 @@ def _stack(drafted: Array, raw: dict[int, Array], translated: dict[int, Array]) 
     kept = {column: keys for column, keys in raw.items() if keys.dtype == drafted.dtype}
     if len(kept) == len(drafted) and not kept.keys() & translated.keys():
         return drafted
-    return np.array(list(kept.values()), drafted.dtype).reshape(len(kept), drafted.shape[1])
+    stacked = allocate((len(kept), drafted.shape[1]), drafted.dtype)
+    for row, keys in enumerate(kept.values()):
+        stacked[row] = keys
+    return stacked
 
 
 def _encode_target(keys: Keys, recipe: Recipe) -> tuple[Array, Array]:
     rows = len(keys.values)
     if recipe.class_segments is None:
         return np.empty((0, rows), np.uint16), from_keys(keys.values, recipe.target.type).astype(np.float64)[None]
-    labels = np.empty((1, rows), np.uint16)
+    labels = allocate((1, rows), np.uint16)
     encode(keys, recipe.class_segments, labels[0])
     labels -= 1  # codes start at 1
     return labels, np.empty((0, rows))

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from rainforest.data.buffers import nulls_of, numpy_type, values_of
-from rainforest.runtime.arrays import Array
+from rainforest.runtime.arrays import Array, allocate
 
 LOWEST_KEY = -(2**63)
 HIGHEST_KEY = 2**63 - 1
@@ -51,7 +51,7 @@ def read_keys(array: pa.Array, arrow_type: pa.DataType) -> Keys:
 def to_keys(values: Array) -> Array:
     if values.dtype.kind == "f":
         with np.errstate(invalid="ignore"):
-            one_zero = values + 0.0  # -0.0 becomes 0.0
+            one_zero = np.add(values, 0.0, out=allocate(values.shape, values.dtype))  # -0.0 becomes 0.0
         return _mirror_negatives(one_zero.view(f"i{values.itemsize}"))
     if values.dtype == np.uint64:
         return values.view(np.int64) ^ LOWEST_KEY
@@ -80,7 +80,7 @@ def midpoints(left: Array, right: Array, arrow_type: pa.DataType) -> Array:
 
 def _mirror_negatives(bits: Array) -> Array:
     """Turn, in place, the bits of floats into integers of the same order, or back."""
-    flips = bits >> (8 * bits.itemsize - 1)
+    flips = np.right_shift(bits, 8 * bits.itemsize - 1, out=allocate(bits.shape, bits.dtype))
     flips &= np.iinfo(bits.dtype).max
     bits ^= flips
     return bits

@@ -9,7 +9,7 @@ import numpy as np
 from rainforest.data.blocks import Block
 from rainforest.grow.job import Job
 from rainforest.grow.routing import Placement, Routes, catch_up
-from rainforest.runtime.arrays import Array
+from rainforest.runtime.arrays import Array, allocate
 from rainforest.splits.counting import Members, count, make_shares, weigh
 from rainforest.splits.grid import Grid
 from rainforest.splits.partial import collect, no_entries, want
@@ -77,7 +77,8 @@ class OwnRows:
 def sweep_blocks(job: Job, plan: Plan, blocks: Iterable[tuple[Block, Placement]]) -> Answer:
     layout, nodes = job.layout, len(plan.nodes)
     width = layout.lanes + layout.extras
-    concise = np.zeros((plan.grid.cells if plan.countings else 0, width), np.int64)
+    concise = allocate((plan.grid.cells if plan.countings else 0, width), np.int64)
+    concise.fill(0)
     answer = Answer(concise, np.zeros((nodes, width), np.int64), np.zeros((nodes, HEAVIEST + 1)), [no_entries(layout)])
     if layout.regression:
         answer.extents[:, LOW], answer.extents[:, HIGH] = np.inf, -np.inf

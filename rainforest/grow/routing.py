@@ -9,7 +9,7 @@ from numba import int64, uint64
 from rainforest.data.blocks import Block, key_at
 from rainforest.data.codebook import MISSING_CODE, Codebook
 from rainforest.model.tree import LEFT
-from rainforest.runtime.arrays import Array, Record
+from rainforest.runtime.arrays import Array, Record, allocate
 from rainforest.runtime.jit import kernel, part
 
 
@@ -37,7 +37,7 @@ def catch_up(placement: Placement, block: Block, book: Codebook, history: Sequen
     for routes in history[placement.routed :]:
         children = np.empty((2 * len(routes.parents), 2), np.int64)
         goes_left = np.empty(routes.categories[:, 0].max(initial=0) + 1, bool)
-        spare = np.empty(block.rows, np.uint32)
+        spare = allocate((block.rows,), np.uint32)
         _route(block, book, routes, ranges[routes.parents], placement.rows, spare, goes_left, children)
         ranges = np.concatenate([ranges, children])
     return Placement(placement.rows, ranges, len(history))

@@ -8,7 +8,7 @@ from rainforest.data.schema import Column
 from rainforest.data.source import Batch
 from rainforest.model.inputs import comparable_keys, comparable_thresholds
 from rainforest.model.tree import LEAF, UNSEEN, Tree
-from rainforest.runtime.arrays import Array
+from rainforest.runtime.arrays import Array, allocate
 from rainforest.runtime.jit import kernel, part
 
 TILE_ROWS = 64  # walked together, so that their waits on memory overlap
@@ -49,7 +49,7 @@ class Walker:
         reached = np.zeros(batch.rows, np.uint32)
         if not self.columns:
             return reached
-        keys = np.empty((len(self.columns), batch.rows), np.int64)
+        keys = allocate((len(self.columns), batch.rows), np.int64)
         missing = np.zeros(keys.shape, bool)
         for at, column in enumerate(self.columns):
             with batch.column(column.name) as array:

@@ -1,12 +1,20 @@
 """Small helpers for NumPy arrays."""
 
+import math
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+import pyarrow as pa
 
 Array = npt.NDArray[Any]
 Record = Any  # an item of a structured array, whose fields kernels read and write by name
+
+
+def allocate(shape: tuple[int, ...], dtype: npt.DTypeLike) -> Array:
+    """Like `np.empty`, from Arrow's pool. That reuses freed memory, where the system's allocator gives arrays of a
+    block's size back at once and must fault each page in again."""
+    return np.ndarray(shape, dtype, pa.allocate_buffer(math.prod(shape) * np.dtype(dtype).itemsize))
 
 
 def offsets(sizes: Any) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 from numba import int64, uint64
 
 from rainforest.data.blocks import Block
-from rainforest.runtime.arrays import Array, Record
+from rainforest.runtime.arrays import Array, Record, allocate
 from rainforest.runtime.jit import kernel, part
 from rainforest.splits.grid import Grid, cell_finder, cell_of, cell_range
 from rainforest.splits.scales import HEAVIEST, HIGH, LOW
@@ -30,8 +30,8 @@ class Shares(NamedTuple):
 
 
 def make_shares(rows: int, layout: Layout) -> Shares:
-    amounts, weights = (np.empty(rows * (layout.extras > needed), np.int64) for needed in (0, 1))
-    return Shares(np.empty(rows, np.uint16), amounts, weights)
+    amounts, weights = (allocate((rows * (layout.extras > needed),), np.int64) for needed in (0, 1))
+    return Shares(allocate((rows,), np.uint16), amounts, weights)
 
 
 @part

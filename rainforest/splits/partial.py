@@ -10,7 +10,7 @@ from numba import int64, uint64
 
 from rainforest.data.blocks import Block, key_at
 from rainforest.data.codebook import Codebook
-from rainforest.runtime.arrays import Array
+from rainforest.runtime.arrays import Array, allocate
 from rainforest.runtime.jit import kernel, part
 from rainforest.splits.counting import Members, share_of
 from rainforest.splits.grid import Grid, cell_finder, cell_of, cell_range
@@ -55,8 +55,8 @@ def want(grid: Grid, cells: Array) -> Wanted:
 def collect(block: Block, book: Codebook, layout: Layout, members: Members, wanted: Wanted) -> list[Array]:
     """An entry for each member in a wanted cell, in no order."""
     found = []
-    hits = np.empty(block.rows + 1, np.uint32)
-    buffer = np.empty((2 * block.rows, EXTRAS + layout.extras), np.int64)
+    hits = allocate((block.rows + 1,), np.uint32)
+    buffer = allocate((2 * block.rows, EXTRAS + layout.extras), np.int64)
     while len(wanted.pairs):
         done, written = _collect(block, book, layout, members, wanted, hits, buffer)
         found.append(buffer[:written].copy())
@@ -100,7 +100,7 @@ def _find_hits(codes: Array, rows: Array, finder: tuple[int, int], wanted: Array
 
 def tally(entries: Array, layout: Layout) -> Array:
     """The same counts sorted by cell and key, with one entry for each lane of a value."""
-    merged = np.empty_like(entries)
+    merged = allocate(entries.shape, np.int64)
     order = order_by(cells_of(entries), entries[:, KEY].copy())
     return merged[: _merge(entries, order, np.full(layout.lanes, -1), merged)]
 

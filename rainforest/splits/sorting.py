@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64, uint64
 
-from rainforest.runtime.arrays import Array
+from rainforest.runtime.arrays import Array, allocate
 from rainforest.runtime.jit import kernel, part
 
 RADIX_BITS = 11
@@ -21,9 +21,11 @@ class Scratch(NamedTuple):
 
 def order_by(groups: Array, keys: Array) -> Array:
     """The positions in order of group, and then of key."""
-    items = np.empty((len(keys), 2), np.int64)  # (value, position)
+    items = allocate((len(keys), 2), np.int64)  # (value, position)
     stack = np.empty((len(keys) // SHORT_RUN + 1, 2), np.int64)
-    _order_by(groups, keys, items, Scratch(np.empty_like(items), np.empty((1 << RADIX_BITS) + 1, np.int64), stack))
+    _order_by(
+        groups, keys, items, Scratch(allocate(items.shape, np.int64), np.empty((1 << RADIX_BITS) + 1, np.int64), stack)
+    )
     return items[:, 1].copy()
 
 
