@@ -35,7 +35,7 @@ def train_tree(source: Source, target: str, options: Options) -> Model:
         dataset = load_dataset(source, roles, options, team, progress)
         for name, why in dataset.left_out.items():
             progress.say(f"Left out {name!r}: {why}.")
-        options = _settled(options, dataset)
+        options, spilled_bytes = _settled(options, dataset), team.store.bytes_on_disk()
         tree, growth = grow_tree(_job(options, dataset), dataset, team, progress)
     stats = {
         "rows": dataset.rows,
@@ -44,7 +44,7 @@ def train_tree(source: Source, target: str, options: Options) -> Model:
         "workers": team.size,
         "seconds": progress.seconds | {"total": progress.elapsed},
         **growth,
-        "spilled_bytes": 0,
+        "spilled_bytes": spilled_bytes,
     }
     features, tree = tree.without_unused_levels(dataset.features)
     return Model(features, dataset.target, tree, options.of_model(), stats)

@@ -20,6 +20,8 @@ class Store(Protocol):
 
     def drop(self, name: str) -> None: ...
 
+    def bytes_on_disk(self) -> int: ...
+
 
 class MemoryStore:
     """The store of threads."""
@@ -35,6 +37,9 @@ class MemoryStore:
 
     def drop(self, name: str) -> None:
         self._values.pop(name, None)
+
+    def bytes_on_disk(self) -> int:
+        return 0
 
 
 class FolderStore:
@@ -58,6 +63,9 @@ class FolderStore:
 
     def drop(self, name: str) -> None:
         (self._folder / name).unlink(missing_ok=True)
+
+    def bytes_on_disk(self) -> int:
+        return sum(path.stat().st_size for path in self._folder.iterdir())
 
 
 @contextmanager

@@ -43,7 +43,7 @@ def test_processes(seed, shrink, tmp_path):
     table, options, _ = random_problem(seed, rows=3000)
     data = write_shards(table, tmp_path / "data", [1000]) if seed % 2 else table
     on_processes = fit(data, **options, backend="processes", n_jobs=2, scratch=tmp_path / "scratch")
-    assert on_processes.stats["workers"] == 2
+    assert on_processes.stats["workers"] == 2 and on_processes.stats["spilled_bytes"] > 0
     assert saved_bytes(on_processes, tmp_path) == saved_bytes(fit(data, **options, n_jobs=1), tmp_path)
     assert list((tmp_path / "scratch").iterdir()) == []
 
