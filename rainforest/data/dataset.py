@@ -1,5 +1,6 @@
 """A training set, made ready in three rounds of tasks: read the shards, survey the drafts, encode the blocks."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -48,40 +49,26 @@ class Dataset:
 
 def load_dataset(source: Source, roles: Roles, options: Options, team: Team, progress: Progress) -> Dataset:
     receipts = _read(source, roles, team, progress)
-    firsts = offsets([receipt.rows for receipt in receipts])
-    with progress.phase("encode", firsts[-1]):
+    block_rows = {receipt.name: receipt.rows for receipt in receipts}
+    with progress.phase("encode", sum(block_rows.values())):
         columns, tables = _merge_columns(roles, receipts)
         left_out = roles.left_out | _identifiers(columns[:-1], receipts, options)
-        bins = options.max_bins or DEFAULT_BINS if options.split_method == "ss" else None
-        sampled = sample_rows(firsts, BIN_SAMPLE_ROWS if bins else CODE_SAMPLE_ROWS, options.random_state)
-        surveys = _survey(columns, receipts, sampled, team)
-
-        target_survey = surveys.get(len(roles.features))
-        distinct = target_survey.distinct if target_survey else None
-        target = settle_target(columns[-1], distinct, options.stated_task, source.origin)
         kept = [number for number, column in enumerate(columns[:-1]) if column.name not in left_out]
         if not kept:
             raise DataError(f"Only identifiers are left to learn from in {source.origin}. Name one as categorical.")
         features = [columns[number] for number in kept]
-        codings = [choose_coding(columns[number], surveys.get(number), bins) for number in kept]
+
+        bins = (options.max_bins or DEFAULT_BINS) if options.split_method == "ss" else None
+        sampled = _sample(block_rows, BIN_SAMPLE_ROWS if bins else CODE_SAMPLE_ROWS, options)
+        *surveys, target_survey = _survey(columns, sampled, team)
+        codings = [choose_coding(columns[number], surveys[number], bins) for number in kept]
         book = make_codebook(features, codings, np.array([roles.features[number].narrow for number in kept]))
-
-        weights = np.array([receipt.weight_range for receipt in receipts])
-        heaviest = float(weights.max()) if weights.min() < weights.max() else None
+        target = settle_target(columns[-1], target_survey, options.stated_task, source.origin)
         classes = None if target.levels is None else choose_coding(target, target_survey, None).segments
-        recipe = Recipe(np.array(kept), book, target, classes, heaviest is not None)
-        size = (
-            min(firsts[-1] // SPIES_SAMPLE_SHARE, rows_per_block(len(kept))) if options.split_method == "spies" else 0
-        )
-        names = [receipt.name for receipt in receipts]
-        orders = map(Order, names, tables, sample_rows(firsts, size, options.random_state))
-        encoded: list[Encoded] = []
-        for receipt, result in zip(receipts, team.map(partial(encode_draft, team.store, recipe), orders), strict=True):
-            encoded.append(result)
-            progress.advance(receipt.rows)
 
-    samples, class_rows, ranges = zip(*encoded, strict=True)
-    block_rows = {receipt.name: receipt.rows for receipt in receipts}
+        heaviest = _heaviest(receipts)
+        recipe = Recipe(np.array(kept), book, target, classes, heaviest is not None)
+        samples, class_rows, ranges = zip(*_encode(recipe, block_rows, tables, options, team, progress), strict=True)
     target_range = float(np.min(ranges)), float(np.max(ranges))
     return Dataset(
         features, target, book, block_rows, join(samples), np.sum(class_rows, axis=0), target_range, heaviest, left_out
@@ -127,8 +114,36 @@ def _identifiers(features: list[Column], receipts: list[Receipt], options: Optio
     return found
 
 
-def _survey(columns: list[Column], receipts: list[Receipt], sampled: list[Array], team: Team) -> dict[int, Survey]:
+def _heaviest(receipts: list[Receipt]) -> float | None:
+    weights = np.array([receipt.weight_range for receipt in receipts])
+    return float(weights.max()) if weights.min() < weights.max() else None
+
+
+def _sample(block_rows: dict[str, int], size: int, options: Options) -> dict[str, Array]:
+    """Each block's rows in a sample of this size."""
+    firsts = offsets(list(block_rows.values()))
+    return dict(zip(block_rows, sample_rows(firsts, size, options.random_state), strict=True))
+
+
+def _survey(columns: list[Column], sampled: dict[str, Array], team: Team) -> list[Survey | None]:
+    """A survey of each ordered column, and None for the others."""
     ordered = [number for number, column in enumerate(columns) if column.levels is None]
-    drafts = zip((receipt.name for receipt in receipts), sampled, strict=True)
-    by_draft = team.map(partial(survey_draft, team.store, ordered), drafts)
-    return dict(zip(ordered, map(combine, zip(*by_draft, strict=True)), strict=True))
+    by_draft = team.map(partial(survey_draft, team.store, ordered), sampled.items())
+    surveys = dict(zip(ordered, map(combine, zip(*by_draft, strict=True)), strict=True))
+    return [surveys.get(number) for number in range(len(columns))]
+
+
+def _encode(
+    recipe: Recipe,
+    block_rows: dict[str, int],
+    tables: list[dict[int, Array]],
+    options: Options,
+    team: Team,
+    progress: Progress,
+) -> Iterator[Encoded]:
+    spies_rows = min(sum(block_rows.values()) // SPIES_SAMPLE_SHARE, rows_per_block(len(recipe.sources)))
+    sampled = _sample(block_rows, spies_rows if options.split_method == "spies" else 0, options)
+    results = team.map(partial(encode_draft, team.store, recipe), map(Order, sampled, tables, sampled.values()))
+    for rows, result in zip(block_rows.values(), results, strict=True):
+        yield result
+        progress.advance(rows)

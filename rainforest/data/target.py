@@ -5,7 +5,7 @@ import numpy as np
 from rainforest.data.buffers import to_arrow
 from rainforest.data.keys import from_keys
 from rainforest.data.schema import Column, family
-from rainforest.data.survey import FEW_VALUES
+from rainforest.data.survey import FEW_VALUES, Survey
 from rainforest.errors import DataError
 from rainforest.runtime.arrays import Array
 
@@ -13,8 +13,9 @@ MAX_CLASSES = FEW_VALUES
 MAX_AMBIGUOUS_VALUES = 100
 
 
-def settle_target(column: Column, distinct: Array | None, task: str, origin: str) -> Column:
-    """The target, with levels if it holds classes. `distinct` has an ordered column's keys, if they are few."""
+def settle_target(column: Column, survey: Survey | None, task: str, origin: str) -> Column:
+    """The target, with levels if it holds classes."""
+    distinct = survey.distinct if survey else None
     subject = f"Target {column.name!r} of {origin}"
     holds = "categories" if column.levels is not None else family(column.type)
     if task == "auto":

@@ -24,7 +24,6 @@ from rainforest.model.tree import Tree
 from rainforest.runtime.arrays import batches
 from rainforest.runtime.progress import Progress
 from rainforest.runtime.team import Team
-from rainforest.splits.sums import WEIGHT
 
 LEVEL_PASS_BYTES = 128 << 20
 MIN_SUBTREE_ROWS = 1 << 15  # less work than this is not worth sharing
@@ -61,52 +60,68 @@ def subtree_rows(dataset: Dataset, workers: int) -> int:
     return min(fair_share, MAX_SUBTREE_ROWS, max(MAX_BLOCK_VALUES // len(dataset.features), 1))
 
 
-def grow_tree(job: Job, dataset: Dataset, team: Team, progress: Progress) -> tuple[Tree, dict[str, Any]]:
-    """The tree, and figures on how it was grown. This uses up the blocks."""
-    rows = SharedRows(job, dataset.block_rows, team)
-    forecast = Forecaster(job, dataset.sample) if job.method == "spies" else None
-    grower = Grower(job, rows, 1, LEVEL_PASS_BYTES, forecast)
-    limit = subtree_rows(dataset, team.size)
-    # Half of the work is taken to be the levels down to subtrees of that size, and half to be those subtrees.
-    level_work = dataset.rows / (dataset.rows // (limit + 1) + 1).bit_length()
-    with progress.phase("grow", 2 * dataset.rows):
-        frontier = root_of(dataset, job.layout)
+class Coordinator:
+    """Grows the tree of one data set, which uses up its blocks."""
+
+    def __init__(self, job: Job, dataset: Dataset, team: Team, progress: Progress) -> None:
+        self._dataset, self._team, self._progress = dataset, team, progress
+        self._rows = SharedRows(job, dataset.block_rows, team)
+        forecast = Forecaster(job, dataset.sample) if job.method == "spies" else None
+        self._grower = Grower(job, self._rows, 1, LEVEL_PASS_BYTES, forecast)
+        self._subtree_rows = subtree_rows(dataset, team.size)
+        self._levels = self._subtrees = 0
+
+    def grow(self) -> Tree:
+        with self._progress.phase("grow", 2 * self._dataset.rows):  # each phase counts for the rows once
+            small_nodes = self._grow_large_nodes(self._root())
+            if len(small_nodes):
+                self._finish(small_nodes)
+            return assemble(self._grower.records, self._dataset.book, self._dataset.features)
+
+    def stats(self) -> dict[str, Any]:
+        counted = self._grower.stats
+        return {
+            "passes": self._rows.passes + (self._subtrees > 0),
+            "levels": self._levels,
+            "subtrees": self._subtrees,
+            "survival_ratio": counted["alive_values"] / max(counted["values"], 1),
+            "false_prunings": counted["false_prunings"],
+            "avc_bytes": self._rows.avc_bytes,
+        }
+
+    def _root(self) -> Frontier:
+        job = self._grower.job
+        root = root_of(self._dataset, job.layout)
         if job.layout.extras:  # the bounds want the root's centre at its mean, and gains are shares of its weight
-            frontier = grower.measure(frontier)
-        grower.job = replace(job, root_weight=frontier.sums[0, WEIGHT] / frontier.scales["weight"][0])
-        frontier = frontier.rescaled(job.layout)
+            root = self._grower.measure(root)
+        self._grower.job = replace(job, root_weight=root.weights[0])
+        return root.rescaled(job.layout)
 
-        levels, set_aside = 0, []
+    def _grow_large_nodes(self, frontier: Frontier) -> Frontier:
+        """Returns the small nodes that are left to split."""
+        expected_levels = (self._dataset.rows // (self._subtree_rows + 1) + 1).bit_length()
+        set_aside = []
         while len(frontier):
-            may_split = frontier.may_split(job)
-            small = may_split & (frontier.rows <= limit)
+            may_split = frontier.may_split(self._grower.job)
+            small = may_split & (frontier.rows <= self._subtree_rows)
+            large = frontier[may_split & ~small]
             set_aside.append(frontier[small])
-            levels = max(levels, int(frontier.depths[may_split & ~small].max(initial=-1)) + 1)
-            done = frontier.rows[may_split & ~small].sum() / dataset.rows
-            frontier = grower.step(frontier[~small])
-            progress.advance(level_work * done)
-        if len(small_nodes := concatenate(set_aside)):
-            rows.passes += 1
-            _finish(grower, small_nodes, limit, list(dataset.block_rows), team, progress)
-        tree = assemble(grower.records, job.book, dataset.features)
+            frontier = self._grower.step(frontier[~small])
+            self._levels = max(self._levels, int(large.depths.max(initial=-1)) + 1)
+            if self._levels <= expected_levels:
+                self._progress.advance(large.rows.sum() / expected_levels)
+        return concatenate(set_aside)
 
-    return tree, {
-        "passes": rows.passes,
-        "levels": levels,
-        "subtrees": len(small_nodes),
-        "survival_ratio": grower.stats["alive_values"] / max(grower.stats["values"], 1),
-        "false_prunings": grower.stats["false_prunings"],
-        "avc_bytes": rows.avc_bytes,
-    }
-
-
-def _finish(grower: Grower, nodes: Frontier, limit: int, blocks: list[str], team: Team, progress: Progress) -> None:
-    job, history = grower.job, tuple(grower.records.history)
-    nodes = nodes[np.argsort(-nodes.rows, kind="stable")]  # the largest first, so that workers end together
-    bounds = np.array(list(team.map(partial(sort_block, team.store, job, history, nodes.ids), blocks)))
-    bundles = [Bundle(nodes[cut], blocks, bounds[:, cut.start : cut.stop + 1]) for cut in batches(nodes.rows, limit)]
-    results = team.map(partial(finish_bundle, team.store, job), bundles)
-    for bundle, (records, stats) in zip(bundles, results, strict=True):
-        grower.records.graft(records, bundle.roots.ids)
-        grower.stats += stats
-        progress.advance(bundle.roots.rows.sum())
+    def _finish(self, nodes: Frontier) -> None:
+        grower, team, blocks = self._grower, self._team, list(self._dataset.block_rows)
+        self._subtrees = len(nodes)
+        nodes = nodes[np.argsort(-nodes.rows, kind="stable")]  # the largest first, so that workers end together
+        sort = partial(sort_block, team.store, grower.job, tuple(grower.records.history), nodes.ids)
+        bounds = np.array(list(team.map(sort, blocks)))
+        cuts = batches(nodes.rows, self._subtree_rows)
+        bundles = [Bundle(nodes[cut], blocks, bounds[:, cut.start : cut.stop + 1]) for cut in cuts]
+        results = team.map(partial(finish_bundle, team.store, grower.job), bundles)
+        for bundle, (records, stats) in zip(bundles, results, strict=True):
+            grower.records.graft(records, bundle.roots.ids)
+            grower.stats += stats
+            self._progress.advance(bundle.roots.rows.sum())

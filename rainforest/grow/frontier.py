@@ -43,6 +43,11 @@ class Frontier:
     def rows(self) -> Array:
         return self.sums[:, ROWS]
 
+    @property
+    def weights(self) -> Array:
+        """In the user's units."""
+        return self.sums[:, WEIGHT] / self.scales["weight"]
+
     def means(self, layout: Layout) -> Array:
         return mean_targets(layout, self.scales, self.sums, self.extents)
 

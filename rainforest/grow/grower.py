@@ -62,13 +62,15 @@ class Grower:
         if self._above is not None:
             inherited = inherit_intervals(job.book, self._above, frontier, spans, shifts)
 
-        waiting = [frontier[:0]]
+        waiting = []
         groups = batches(count_cells(spans, shifts).sum(axis=1), self._pass_cells)
         for group in groups:
-            grid = make_grid(spans[group], shifts[group])
-            counts = self._settle(frontier[group], grid, inherited[group], waiting)
+            counts, left_waiting = self._settle(
+                frontier[group], make_grid(spans[group], shifts[group]), inherited[group]
+            )
+            waiting += left_waiting
         self._above = counts if len(groups) == 1 and not job.layout.extras else None
-        return concatenate(waiting)
+        return concatenate(waiting or [frontier[:0]])
 
     def measure(self, nodes: Frontier) -> Frontier:
         """The nodes with their own sums and extents, from a pass that counts no column."""
@@ -76,12 +78,12 @@ class Grower:
         grid = make_grid(spans, np.zeros(spans.shape[:2], np.int32))
         return self._measured(nodes, self._rows.sweep(self._plan(nodes, grid)))
 
-    def _settle(self, nodes: Frontier, grid: Grid, inherited: Array, waiting: list[Frontier]) -> Counts:
-        """Settle the nodes of one pass, and add those that they leave to `waiting`."""
+    def _settle(self, nodes: Frontier, grid: Grid, inherited: Array) -> tuple[Counts, list[Frontier]]:
+        """Settle the nodes of one pass. Returns their counts, and the nodes that they leave waiting."""
         layout = self.job.layout
         plan = self._first_plan(nodes, grid)
         answer = self._count(nodes, plan, inherited)
-        again = np.zeros(len(nodes), bool)
+        again, waiting = np.zeros(len(nodes), bool), []
         if layout.extras:
             nodes = self._measured(nodes, answer)
             again = is_too_coarse(nodes.scales, nodes.extents)
@@ -90,12 +92,11 @@ class Grower:
         counts = Counts(layout, grid, answer.concise, nodes.sums)
         if len(searched := np.flatnonzero(nodes.may_split(self.job) & ~again)):
             waiting.append(self._split(nodes, counts, self._search(nodes, searched, counts, plan, answer.entries)))
-        return counts
+        return counts, waiting
 
     def _plan(self, nodes: Frontier, grid: Grid) -> Plan:
-        return Plan(
-            tuple(self.records.history), nodes.ids, nodes.scales, grid, [Counting(nodes.ids, is_open(grid.spans))]
-        )
+        own_rows = Counting(nodes.ids, is_open(grid.spans))
+        return Plan(tuple(self.records.history), nodes.ids, nodes.scales, grid, [own_rows])
 
     def _first_plan(self, nodes: Frontier, grid: Grid) -> Plan:
         plan = self._plan(nodes, grid)

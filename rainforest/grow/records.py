@@ -31,7 +31,7 @@ class Records:
     def add_nodes(self, nodes: Frontier, layout: Layout) -> None:
         self.ids.append(nodes.ids)
         self.rows.append(nodes.rows)
-        self.weights.append(nodes.sums[:, WEIGHT] / nodes.scales["weight"])
+        self.weights.append(nodes.weights)
         shares = nodes.sums[:, LANES:] / nodes.sums[:, WEIGHT, None]
         self.values.append(nodes.means(layout)[:, None] if layout.regression else shares)
 

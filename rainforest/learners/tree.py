@@ -7,7 +7,7 @@ from typing import Any
 from rainforest.data.dataset import Dataset, load_dataset
 from rainforest.data.roles import assign_roles
 from rainforest.data.source import Source
-from rainforest.grow.coordinator import grow_tree
+from rainforest.grow.coordinator import Coordinator
 from rainforest.grow.job import Job
 from rainforest.model.model import Model
 from rainforest.options import Options
@@ -36,14 +36,15 @@ def train_tree(source: Source, target: str, options: Options) -> Model:
         for name, why in dataset.left_out.items():
             progress.say(f"Left out {name!r}: {why}.")
         options, spilled_bytes = _settled(options, dataset), team.store.bytes_on_disk()
-        tree, growth = grow_tree(_job(options, dataset), dataset, team, progress)
+        coordinator = Coordinator(_job(options, dataset), dataset, team, progress)
+        tree = coordinator.grow()
     stats = {
         "rows": dataset.rows,
         "rows_skipped": source.rows - dataset.rows,
         "left_out": dataset.left_out,
         "workers": team.size,
         "seconds": progress.seconds | {"total": progress.elapsed},
-        **growth,
+        **coordinator.stats(),
         "spilled_bytes": spilled_bytes,
     }
     features, tree = tree.without_unused_levels(dataset.features)
