@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 import rainforest
-from rainforest.errors import RainforestError, printable
+from rainforest.errors import RainforestError, printable, reason
 from rainforest.options import DECLARATIONS, READING_OPTIONS, Options
 from rainforest.runtime.output import check_file, new_file
 
@@ -70,12 +70,14 @@ def cli() -> None:
 def train(data: tuple[str, ...], target: str, out: str, stats: str | None, **flags: Any) -> None:
     """Train a tree and save it."""
     from rainforest.data.source import Source
+    from rainforest.data.writing import check_output
     from rainforest.learners.tree import train_tree
+    from rainforest.model.file import check_model_path
 
     options, source = Options.from_keywords(keywords(flags)), Source(data)
-    check_file(out, source.paths)
+    check_model_path(out, source.paths)
     if stats is not None:
-        check_file(stats, [*source.paths, out])
+        check_output(stats, [*source.paths, out], lambda _: False)
     model = train_tree(source, target, options)
     model.save(out)
     if stats is not None:
@@ -150,12 +152,16 @@ def _report(shards: list[Any], flags: dict[str, Any]) -> None:
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that temporary files are removed
+    for stop in signal.Signals:  # leave by an exception, so that temporary files are removed
+        if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) == signal.SIG_DFL:
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
     # Searching the libraries' modules for garbage, as they load and again at exit, takes a fifth of a small job.
     gc.set_threshold(200_000)
     try:
         cli(prog_name="rainforest")
     except RainforestError as error:
         sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {reason(error)}.")
     finally:
         gc.freeze()

@@ -4,6 +4,7 @@ import dataclasses
 import math
 import numbers
 import os
+import reprlib
 import sys
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -57,12 +58,12 @@ class Declaration:
             case "columns" if isinstance(value, str):
                 return (str(value),)
             case "columns" if hasattr(value, "__len__") and all(isinstance(item, str) for item in value):
-                return tuple(map(str, value))
+                return tuple(map(str, sorted(value) if isinstance(value, set | frozenset) else value))
             case "folder" if isinstance(value, str | os.PathLike):
                 return os.fspath(value)
             case "flag" if isinstance(value, bool):
                 return value
-        raise OptionError(f"{name} must be {self.describe()}, not {value!r}.")
+        raise OptionError(f"{name} must be {self.describe()}, not {reprlib.repr(value)}.")
 
 
 def _option(default: Any, kind: Kind, help: str, *choices: str, **limits: Any) -> Any:

@@ -26,6 +26,10 @@ def test_bad_options_are_refused(keywords, words):
         Options.from_keywords(keywords)
 
 
+def test_a_set_of_columns_gets_an_order_that_repeats():
+    assert Options.from_keywords({"features": set("fedcba")}).features == tuple("abcdef")
+
+
 def test_options_become_plain_python():
     options = Options.from_keywords(
         {"max_depth": np.int64(3), "ignore": "id", "features": np.array(["a"]), "task": None}

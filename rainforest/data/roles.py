@@ -51,7 +51,7 @@ def assign_roles(source: Source, target: str, options: Options) -> Roles:
         if name in taken or (options.features is None and PANDAS_INDEX.fullmatch(name)):
             continue
         if options.features is None and source.type_of(name) is None:
-            left_out[name] = "it holds nested values"
+            left_out[name] = f"its type, {next(iter(source.stored_types(name)))}, is not plain"
         else:
             features.append(_field(source, name, options))
     if not features:
@@ -61,7 +61,7 @@ def assign_roles(source: Source, target: str, options: Options) -> Roles:
 
 def _check_names(source: Source, target: str, options: Options) -> None:
     if not isinstance(target, str):
-        raise OptionError(f"target must be the name of a column, not a {type(target).__name__}.")
+        raise OptionError(f"target must be the name of a column, not of type {type(target).__name__}.")
     known = set(source.names)
     weight = () if options.weight is None else (options.weight,)
     named = {"target": (target,), "weight": weight} | {

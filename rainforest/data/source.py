@@ -9,14 +9,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rainforest.data.schema import TEXT, family, plain_type
-from rainforest.errors import DataError, reason, suggest
+from rainforest.errors import DataError, printable, reason, suggest
 from rainforest.runtime.arrays import batches
 
 READ_BUFFER_BYTES = 1 << 20
+MODEL_KEY = b"rainforest"  # in the metadata of a model file, which is Parquet too
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,7 @@ class Source:
         if not entries:
             raise DataError("The list of data is empty. Give at least one Parquet file, folder or glob.")
         shards = [shard for entry in entries for shard in _open_shards(entry)]
+        self.folders = [e for e in entries if isinstance(e, str | os.PathLike) and os.path.isdir(os.path.expanduser(e))]
         self.paths = [shard.path for shard in shards if isinstance(shard, FileShard)]
         self.shards = [shard for shard in shards if shard.rows] or shards[:1]
         self.rows = sum(shard.rows for shard in self.shards)
@@ -189,19 +192,48 @@ def _one_array(column: pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()  # which always copies
 
 
+def is_model(metadata: pq.FileMetaData) -> bool:
+    return MODEL_KEY in (metadata.metadata or {})
+
+
 def _open_shards(entry: Any) -> list[Shard]:
     if isinstance(entry, str | os.PathLike):
-        return [_open_file(path) for path in _find_files(os.fspath(entry))]
+        shards: list[Shard] = [shard for path in _find_files(os.path.expanduser(entry)) if (shard := _open_file(path))]
+        if shards:
+            return shards
+        raise DataError(f"Found no data at {os.fspath(entry)!r}. Give a Parquet file, a folder of them, or a glob.")
     if not isinstance(entry, Mapping) and not hasattr(entry, "__arrow_c_stream__"):
         raise DataError(
-            f"Cannot read data from a {type(entry).__name__}. "
+            f"Cannot read data of type {type(entry).__name__}. "
             "Give a Parquet file, folder or glob, a list of them, a table, or a dict of arrays."
         )
+    with _converting("the table"):
+        table = pa.table(
+            {name: _to_column(name, entry[name]) for name in entry} if isinstance(entry, Mapping) else entry
+        )
+    types = _column_types(table.schema, TableShard.origin)
+    for at, (name, column) in enumerate(zip(types, table.columns, strict=True)):
+        if column.type == pa.float64() and 0 < column.null_count == len(column):  # pandas' type for nothing at all
+            table, types[name] = table.set_column(at, name, pa.nulls(len(column))), pa.null()
+    return [TableShard(table, types)]
+
+
+def _to_column(name: str, values: Any) -> Any:
+    if not isinstance(values, list | tuple) and not (isinstance(values, np.ndarray) and values.dtype == object):
+        return values
+    with _converting(f"column {name!r}"):
+        return pa.array(values, from_pandas=True)  # NaN among text is a missing value
+
+
+@contextmanager
+def _converting(what: str) -> Iterator[None]:
     try:
-        table = entry if isinstance(entry, pa.Table) else pa.table(entry)
+        yield
+    except DataError:
+        raise
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
-        raise DataError(f"Cannot read the table: {reason(error)}. Give columns of one length and type.") from None
-    return [TableShard(table, _column_types(table.schema, TableShard.origin))]
+        why = printable("; ".join(map(str, error.args)))
+        raise DataError(f"Cannot read {what}: {why}. Give columns of one length, each of one type.") from None
 
 
 def _find_files(entry: str) -> list[str]:
@@ -214,8 +246,6 @@ def _find_files(entry: str) -> list[str]:
         for folder, subfolders, names in os.walk(match, onerror=_refuse_folder, followlinks=True):
             subfolders[:] = filter(_is_data, subfolders)
             files += [os.path.join(folder, name) for name in names if _is_data(name)]
-    if not files:
-        raise DataError(f"Found no files at {entry!r}. Give a Parquet file, a folder of them, or a glob.")
     return sorted(set(map(os.path.normpath, files)))
 
 
@@ -228,8 +258,11 @@ def _refuse_folder(error: OSError) -> None:
         raise DataError(f"Cannot list {error.filename!r}: {reason(error)}. Make it readable, or leave it out.")
 
 
-def _open_file(path: str) -> FileShard:
+def _open_file(path: str) -> FileShard | None:
+    """None for a model that was saved beside its data."""
     with _open_parquet(path) as file:
+        if is_model(file.metadata):
+            return None
         types = _column_types(file.schema_arrow, repr(path))
         groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
         coded = frozenset(

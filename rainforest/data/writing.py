@@ -3,7 +3,7 @@
 import itertools
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,27 @@ from rainforest.data.source import Batch, Source
 from rainforest.data.streaming import map_batches
 from rainforest.errors import OutputError, reason
 from rainforest.options import Declaration, Options
-from rainforest.runtime.output import PathLike, check_file, new_file, new_folder
+from rainforest.runtime.output import PathLike, check_file, new_file, new_folder, resolve
 from rainforest.runtime.progress import Progress
 
 ROWS_PER_SHARD = 1_000_000
 
 
-def write_file(tables: Iterable[pa.Table], schema: pa.Schema, out: PathLike, inputs: Sequence[PathLike]) -> None:
+def check_output(path: PathLike, inputs: Sequence[PathLike], is_result: Callable[[pq.FileMetaData], bool]) -> None:
+    """Refuse to replace a Parquet file that is not an earlier result of the same kind.
+
+    In `--out data/*.parquet`, with the output's name forgotten, the shell makes the first shard the output.
+    """
+    check_file(path, inputs)
+    try:
+        older = pq.read_metadata(pa.OSFile(str(resolve(path))))
+    except (OSError, pa.ArrowException):
+        return
+    if not is_result(older):
+        raise OutputError(f"{os.fspath(path)!r} holds other Parquet data. Choose another name, or remove it first.")
+
+
+def write_predictions(tables: Iterable[pa.Table], schema: pa.Schema, out: PathLike, inputs: Sequence[PathLike]) -> None:
     """Write Parquet or CSV, by the file's ending; `-` is CSV on standard output."""
     if os.fspath(out) == "-":
         sys.stdout.flush()
@@ -29,7 +43,7 @@ def write_file(tables: Iterable[pa.Table], schema: pa.Schema, out: PathLike, inp
     ending = Path(out).suffix.lower()
     if ending not in (".parquet", ".csv"):
         raise OutputError(f"Cannot tell the format of {os.fspath(out)!r}. End its name in .parquet or .csv.")
-    check_file(out, inputs)
+    check_output(out, inputs, lambda older: "prediction" in older.schema.names)
     with new_file(out) as path:
         (_write_csv if ending == ".csv" else _write_parquet)(tables, schema, str(path))
 
@@ -42,6 +56,10 @@ def shard(data: Any, out: PathLike, rows_per_shard: int = ROWS_PER_SHARD, **opti
     rows_per_shard = Declaration("integer", "", least=1).check("rows_per_shard", rows_per_shard)
     run = Options.for_reading(options)
     source = Source(data)
+    if any(resolve(out).is_relative_to(resolve(folder)) for folder in source.folders):
+        raise OutputError(
+            f"{os.fspath(out)!r} is inside the input, which would then hold each row twice. Choose another."
+        )
     schema = source.schema(source.names)
 
     def to_table(batch: Batch) -> pa.Table:

@@ -8,6 +8,7 @@ from rainforest.data.schema import Column, family, spell
 from rainforest.errors import printable
 from rainforest.model.table import answers, node_table
 from rainforest.model.tree import Tree
+from rainforest.runtime.arrays import Array
 
 MAX_LINES = 130
 MAX_LEVELS = 20
@@ -31,6 +32,7 @@ def describe_tree(tree: Tree, features: list[Column], target: Column, max_depth:
     shown = int(np.searchsorted(depths, max_depth, "right"))
     nodes = node_table(tree, features, target).drop_columns("value").slice(0, shown).to_pylist()
     labels = None if target.levels is None else spell(answers(tree, target).slice(0, shown))
+    digits = _digits(tree.values[:shown])
     columns = {column.name: column for column in features}
 
     lines, stack = [summarise(tree, features, target), ""], [(0, "all rows")]
@@ -38,7 +40,9 @@ def describe_tree(tree: Tree, features: list[Column], target: Column, max_depth:
         number, condition = stack.pop()
         node = nodes[number]
         outcome = (
-            f"{tree.values[number, 0]:.8g}" if labels is None else f"{labels[number]} {tree.values[number].max():.1%}"
+            f"{tree.values[number, 0]:.{digits}g}"
+            if labels is None
+            else f"{labels[number]} {tree.values[number].max():.1%}"
         )
         cut_off = node["feature"] is not None and node["depth"] == max_depth
         line = f"{'|  ' * node['depth']}{condition}: {outcome} ({_count(node['rows'], 'row')}){' ...' * cut_off}"
@@ -58,7 +62,7 @@ def _condition(node: dict[str, Any], column: Column, side: str) -> str:
     if column.levels is not None:
         categories = node["categories" if left else "right_categories"]
         more = f", and {len(categories) - MAX_CATEGORIES:,} more" * (len(categories) > MAX_CATEGORIES)
-        test = f"{name} in {{{', '.join(categories[:MAX_CATEGORIES])}{more}}}" if categories else ""
+        test = f"{name} in {{{', '.join(map(_quoted, categories[:MAX_CATEGORIES]))}{more}}}" if categories else ""
     elif node["exact_threshold"] is None:
         test = f"{name} is not missing" if left else ""
     elif family(column.type) == "booleans":
@@ -68,6 +72,16 @@ def _condition(node: dict[str, Any], column: Column, side: str) -> str:
     if not test:
         return f"{name} is missing"
     return test + " or missing" * (node["saw_missing"] and node["missing"] == side)
+
+
+def _digits(means: Array) -> int:
+    """Enough to show the differences between means that lie far from zero."""
+    size, half_spread = np.abs(means).max(), means.max() / 2 - means.min() / 2
+    return min(6 + (max(int(np.log10(size) - np.log10(half_spread)), 0) if half_spread else 0), 17)
+
+
+def _quoted(category: str) -> str:
+    return category if category and category == category.strip() and "," not in category else f'"{category}"'
 
 
 def _count(number: int, one: str, many: str = "") -> str:

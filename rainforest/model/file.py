@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,15 @@ import pyarrow.parquet as pq
 
 from rainforest.data.buffers import to_arrow, to_binary, to_lists, values_of
 from rainforest.data.schema import Column, plain_type
+from rainforest.data.source import MODEL_KEY, is_model
+from rainforest.data.writing import check_output
 from rainforest.errors import ModelFileError, reason
 from rainforest.model.tree import LEAF, NODE, RIGHT, UNSEEN, Tree, first_children
 from rainforest.runtime.arrays import Array
-from rainforest.runtime.output import PathLike, new_file
+from rainforest.runtime.output import PathLike, new_file, resolve
 
 FORMAT = 1
-HEADER_KEY, CHECKSUM_KEY = b"rainforest", b"rainforest.sha256"
+CHECKSUM_KEY = b"rainforest.sha256"
 
 STORED_FIELDS = ("feature", "threshold", "missing", "rows", "weight", "gain")  # children follow from the order
 SCHEMA = pa.schema(
@@ -32,7 +35,12 @@ SCHEMA = pa.schema(
 Contents = tuple[list[Column], Column, Tree, dict[str, Any]]
 
 
+def check_model_path(path: PathLike, inputs: Sequence[PathLike] = ()) -> None:
+    check_output(path, inputs, is_model)
+
+
 def write_model(path: PathLike, features: list[Column], target: Column, tree: Tree, options: dict[str, Any]) -> None:
+    check_model_path(path)
     columns = [_column_to_json(column) for column in features]
     described = {"format": FORMAT, "features": columns, "target": _column_to_json(target), "options": options}
     header = json.dumps(described, separators=(",", ":")).encode()
@@ -44,25 +52,26 @@ def write_model(path: PathLike, features: list[Column], target: Column, tree: Tr
     ]
     with new_file(path) as file, pq.ParquetWriter(str(file), SCHEMA, compression="zstd", store_schema=False) as writer:
         writer.write_table(pa.Table.from_arrays(arrays, schema=SCHEMA))
-        writer.add_key_value_metadata({HEADER_KEY: header, CHECKSUM_KEY: _checksum(header, tree)})
+        writer.add_key_value_metadata({MODEL_KEY: header, CHECKSUM_KEY: _checksum(header, tree)})
 
 
 def read_model(path: PathLike) -> Contents:
     """Everything is checked here, since the kernels trust the tree."""
     name = repr(os.fspath(path))
-    if not os.path.isfile(path):
+    if not resolve(path).is_file():
         raise ModelFileError(f"There is no model file {name}. Give the file that training saved.")
     try:
-        with pa.OSFile(os.fspath(path)) as stream:
+        with pa.OSFile(str(resolve(path))) as stream:
             file = pq.ParquetFile(stream)
-            metadata = file.metadata.metadata or {}
-            _require(HEADER_KEY in metadata, "it is other Parquet data")
-            header = json.loads(metadata[HEADER_KEY])
+            metadata = file.metadata.metadata
+            if not is_model(file.metadata):
+                raise ModelFileError(f"{name} holds Parquet data, not a model. Give the file that training saved.")
+            header = json.loads(metadata[MODEL_KEY])
             if header["format"] > FORMAT:
                 raise ModelFileError(f"{name} is in model format {header['format']}, a later one. Upgrade rainforest.")
             _require(file.schema_arrow.equals(SCHEMA), "its table has other columns")
             tree = _tree_from(file.read(use_threads=False))
-        _require(_checksum(metadata[HEADER_KEY], tree) == metadata[CHECKSUM_KEY], "its checksum is wrong")
+        _require(_checksum(metadata[MODEL_KEY], tree) == metadata[CHECKSUM_KEY], "its checksum is wrong")
         features, target = list(map(_column_from_json, header["features"])), _column_from_json(header["target"])
         _check_tree(tree, features, target)
         return features, target, tree, dict(header["options"])

@@ -16,7 +16,12 @@ NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 def check_columns(source: Source, columns: list[Column]) -> None:
     """Refuse data that lacks one of these columns, or holds another kind of value in it."""
+    names = set(source.names)
     for column in columns:
+        if column.name not in names:
+            raise DataError(
+                f"There is no column {column.name!r} in {source.origin}. The model needs it: add or rename it."
+            )
         for stored, origin in source.stored_types(column.name).items():
             plain = plain_type(stored)
             holds, learned = "nested values" if plain is None else family(plain), family(column.type)

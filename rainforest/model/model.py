@@ -12,7 +12,7 @@ from rainforest.data.drafts import labelled_rows
 from rainforest.data.schema import Column, plain_type
 from rainforest.data.source import Batch, Source
 from rainforest.data.streaming import map_batches
-from rainforest.data.writing import write_file
+from rainforest.data.writing import write_predictions
 from rainforest.errors import DataError, OptionError
 from rainforest.model import evaluation
 from rainforest.model.describe import describe_tree, summarise
@@ -100,7 +100,7 @@ class Model:
             scores = [array.take(leaves) for array in by_node.values()]
             return pa.Table.from_arrays(batch.copy(kept) + scores, schema=schema)
 
-        write_file(self._stream(score, source, keep, "predict", options), schema, out, source.paths)
+        write_predictions(self._stream(score, source, keep, "predict", options), schema, out, source.paths)
 
     def evaluate(self, data: Any, **options: Any) -> Any:
         """Compare predictions with the target column of `data`. Print the result, or read its attributes."""

@@ -12,16 +12,20 @@ from rainforest.errors import OutputError, reason
 PathLike = str | os.PathLike[str]
 
 
+def resolve(path: PathLike) -> Path:
+    return Path(os.path.expanduser(path)).resolve()
+
+
 def check_file(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     """Refuse, before any long work, a file that cannot be written or that is one of the inputs."""
-    file, name = Path(path).resolve(), repr(os.fspath(path))
-    if file.exists() and not file.is_file():
-        raise OutputError(f"Cannot write {name}: it is a folder or a device. Give the name of a file.")
+    file, name = resolve(path), repr(os.fspath(path))
+    if os.fspath(path) == "-" or (file.exists() and not file.is_file()):
+        raise OutputError(f"Cannot write {name}: it is a folder or a stream. Give the name of a file.")
     if not file.parent.is_dir():
         raise OutputError(f"Cannot write {name}: its folder does not exist. Make it, or choose another.")
     if not os.access(file.parent, os.W_OK):
         raise OutputError(f"Cannot write {name}: its folder is not writable. Choose another.")
-    if any(file == Path(other).resolve() for other in inputs):
+    if file in map(resolve, inputs):
         raise OutputError(f"Writing {name} would overwrite a file that this job uses. Choose another name.")
 
 
@@ -29,33 +33,40 @@ def check_file(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
 def new_file(path: PathLike) -> Iterator[Path]:
     """A temporary path that replaces the file at `path` once the block succeeds."""
     check_file(path)
-    with _renamed_to(path) as unfinished:
+    final = resolve(path)
+    with _temporary_in(final.parent, path) as unfinished:
         yield unfinished
         with unfinished.open("rb+") as written:
             os.fsync(written.fileno())
+        if final.exists():
+            shutil.copymode(final, unfinished)
+        unfinished.replace(final)
 
 
 @contextmanager
 def new_folder(path: PathLike) -> Iterator[Path]:
-    """A temporary folder that becomes `path` once the block succeeds. Nothing at `path` is ever replaced."""
-    if Path(path).exists() and (not Path(path).is_dir() or any(Path(path).iterdir())):
+    """A temporary folder whose files appear at `path` once the block succeeds. Nothing there is ever replaced."""
+    final = resolve(path)
+    if final.exists() and (not final.is_dir() or any(final.iterdir())):
         raise OutputError(f"{os.fspath(path)!r} already holds something. Give a new or empty folder.")
-    with _renamed_to(path) as unfinished:
+    made_by_user = final.exists()  # it may be a mount point or a shell's own folder, so it must stay
+    with _temporary_in(final if made_by_user else final.parent, path) as unfinished:
         unfinished.mkdir(parents=True)
         yield unfinished
+        if made_by_user:
+            for file in list(unfinished.iterdir()):
+                file.rename(final / file.name)
+        else:
+            unfinished.rename(final)
 
 
 @contextmanager
-def _renamed_to(path: PathLike) -> Iterator[Path]:
-    final = Path(path).resolve()
-    unfinished = final.with_name(f".rainforest-{secrets.token_hex(6)}.tmp")
+def _temporary_in(folder: Path, output: PathLike) -> Iterator[Path]:
+    unfinished = folder / f".rainforest-{secrets.token_hex(6)}.tmp"
     try:
         yield unfinished
-        if final.exists():
-            shutil.copymode(final, unfinished)
-        unfinished.replace(final)
     except OSError as error:
-        raise OutputError(f"Cannot write {os.fspath(path)!r}: {reason(error)}. Choose another place.") from None
+        raise OutputError(f"Cannot write {os.fspath(output)!r}: {reason(error)}. Choose another place.") from None
     finally:
         shutil.rmtree(unfinished, ignore_errors=True)
         with suppress(OSError):

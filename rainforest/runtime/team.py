@@ -27,6 +27,8 @@ class Team:
         self.size = size
         self.store = store
         self._backend = backend
+        # With more tasks than its own queue holds, loky trips over them when it is stopped.
+        self._most_pending = size * (2 if isinstance(backend, LokyBackend) else 4)
 
     def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """The task's result for each item, in order, with only a few computed ahead."""
@@ -37,7 +39,7 @@ class Team:
         for item in items:
             pending.append(SimpleQueue())
             self._backend.submit(partial(task, item), callback=pending[-1].put)
-            if len(pending) > 3 * self.size:
+            if len(pending) == self._most_pending:
                 yield self._backend.retrieve_result_callback(pending.popleft().get())
         while pending:
             yield self._backend.retrieve_result_callback(pending.popleft().get())

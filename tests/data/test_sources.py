@@ -59,6 +59,16 @@ def test_a_pandas_index_and_nested_columns_are_not_features(tmp_path):
     assert (model.features, list(model.stats["left_out"])) == (["x"], ["tags"])
 
 
+def test_a_model_saved_beside_its_data_is_not_data(tmp_path):
+    fit(write(tmp_path, a=TABLE)).save(tmp_path / "model.rf")
+    assert fit(tmp_path).stats["rows"] == len(TABLE)
+
+
+def test_nan_stands_for_missing_text():
+    model = fit({"x": ["a", np.nan, "b"], "y": ["p", "q", "p"]})
+    assert model.predict(pd.DataFrame({"x": [np.nan]})).tolist() == ["q"]
+
+
 def test_a_dotted_name_is_no_path_into_a_struct(tmp_path):
     write(tmp_path, a={"a": [{"b": 9}, {"b": 9}], "a.b": [1, 2], "y": [0, 1]})
     assert fit(tmp_path).predict(tmp_path).tolist() == [0, 1]
@@ -100,10 +110,11 @@ def test_bad_weights_are_refused(weight, backend, tmp_path):
 @pytest.mark.parametrize(
     ("data", "words"),
     [
-        ("nowhere/*.parquet", "no files at 'nowhere"),
+        ("nowhere/*.parquet", "no data at 'nowhere"),
         ([], "empty"),
         (np.zeros((2, 2)), "ndarray"),
         ({"x": [1], "y": [1, 2]}, "one length"),
+        ({"x": [1, "a"], "y": [1, 2]}, "column 'x'"),
         (TABLE[:0], "no rows"),
         ({"x": [1], "y": [None]}, "No row .* 'y'"),
         (pa.table([[1], [2], [3]], ["x", "x", "y"]), "named 'x'"),

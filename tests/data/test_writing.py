@@ -23,8 +23,14 @@ def test_a_folder_with_something_in_it_is_never_touched(tmp_path):
     folder = write_shards(pa.table({"x": [1]}), tmp_path / "data")
     before = (folder / "part-000.parquet").read_bytes()
     with pytest.raises(rainforest.RainforestError, match="already holds"):
-        rainforest.shard(folder, folder)
+        rainforest.shard({"x": [2]}, folder)
     assert [path.read_bytes() for path in folder.iterdir()] == [before]
+
+
+def test_an_empty_folder_is_filled_and_not_replaced(tmp_path):
+    before = tmp_path.stat().st_ino
+    assert rainforest.shard({"x": [1]}, tmp_path) == list(tmp_path.iterdir())
+    assert tmp_path.stat().st_ino == before
 
 
 def test_a_failed_shard_leaves_nothing(tmp_path):

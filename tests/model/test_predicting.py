@@ -101,6 +101,11 @@ def test_describe_keeps_users_text_from_the_terminal():
     ]
 
 
+def test_describe_tells_close_means_and_odd_categories_apart():
+    text = fit({"x": ["", "a, b", "c"], "y": [1e12, 1e12, 1e12 + 1.5]}, task="regression").describe()
+    assert 'x in {"", "a, b"}: 1000000000000 ' in text and "x in {c}: 1000000000001.5 " in text
+
+
 def test_time_thresholds_print_as_times():
     model = fit({"when": [dt.datetime(1950, 1, 1), dt.datetime(1950, 1, 2)], "y": [0, 1]})
     assert "when <= 1950-01-01T12:00" in model.describe()
