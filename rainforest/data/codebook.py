@@ -112,13 +112,14 @@ def _encode(keys: Array, segments: Array, starts: Array, guide: Array, out: Arra
     last = uint64(len(segments) - 1)
     low, high = max(starts[min(1, len(segments) - 1)], LOWEST_KEY + 1) - 1, starts[last]
     shift = _fill_guide(starts[: len(segments)], low, guide)
-    if shift == 0 and segments[last]["code"] == len(segments):  # a short range of listed integers
+    one_code_each = segments[last]["last"] == len(segments)
+    if shift == 0 and one_code_each:  # the table is the answer
         for row in range(len(keys)):
-            out[row] = guide[uint64(min(max(int64(keys[row]), low), high) - low)] + 1
+            out[row] = guide[distance(low, min(max(int64(keys[row]), low), high))] + 1
         return
     for row in range(len(keys)):
         key = int64(keys[row])
-        at = uint64(guide[uint64(min(max(key, low), high) - low) >> shift])
+        at = uint64(guide[distance(low, min(max(key, low), high)) >> shift])
         at += uint64(starts[at + uint64(1)] <= key) + uint64(starts[at + uint64(2)] <= key)
         if starts[at + uint64(1)] <= key:
             at = uint64(_segment_of(segments, key))
@@ -129,18 +130,24 @@ def _encode(keys: Array, segments: Array, starts: Array, guide: Array, out: Arra
 def _fill_guide(starts: Array, low: int, guide: Array) -> int:
     """Set guide[i] to the segment of the key low + (i << shift). Returns the least shift that covers all starts."""
     shift = uint64(0)
-    while uint64(starts[-1] - low) >> shift >= uint64(len(guide)):
+    while distance(low, starts[-1]) >> shift >= uint64(len(guide)):
         shift += uint64(1)
     filled = 0
     for segment in range(len(starts)):
-        stop = int64(uint64(starts[-1] - low) >> shift) + 1
+        stop = int64(distance(low, starts[-1]) >> shift) + 1
         if segment + 1 < len(starts):
-            stop = int64(uint64(starts[segment + 1] - 1 - low) >> shift) + 1
+            stop = int64(distance(low, starts[segment + 1] - 1) >> shift) + 1
         slots = guide[filled:stop]
         for at in range(len(slots)):
             slots[at] = segment
         filled = stop
     return shift
+
+
+@part
+def distance(low: int, high: int) -> int:
+    """From one key up to another. Unsigned, since it may not fit an int64."""
+    return uint64(high) - uint64(low)
 
 
 @part
@@ -155,8 +162,8 @@ def _segment_of(segments: Array, key: int) -> int:
 
 @part
 def _code_in(segment: Record, key: int) -> int:
-    distance = float64(uint64(key - segment["key"]))
-    return min(segment["code"] + int64(distance * segment["slope"]), segment["last"])
+    offset = float64(distance(segment["key"], key)) * segment["slope"]
+    return min(segment["code"] + int64(offset), segment["last"])
 
 
 @part

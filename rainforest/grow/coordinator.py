@@ -92,7 +92,10 @@ class Coordinator:
     def _root(self) -> Frontier:
         job = self._grower.job
         root = root_of(self._dataset, job.layout)
-        if job.layout.extras:  # the bounds want the root's centre at its mean, and gains are shares of its weight
+        # The bounds want the root's centre at its mean, and gains are shares of its weight.
+        if job.layout.weighted:  # a first look gives the scale to measure them in
+            root = self._grower.measure(root).rescaled(job.layout)
+        if job.layout.extras:
             root = self._grower.measure(root)
         self._grower.job = replace(job, root_weight=root.weights[0])
         return root.rescaled(job.layout)

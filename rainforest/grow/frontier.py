@@ -12,7 +12,7 @@ from rainforest.grow.job import Job
 from rainforest.model.tree import LEFT, RIGHT
 from rainforest.runtime.arrays import Array
 from rainforest.splits.grid import FIRST, LAST
-from rainforest.splits.scales import HIGH, LOW, make_scales, mean_targets
+from rainforest.splits.scales import HIGH, LOW, first_scale, rescale
 from rainforest.splits.search import Splits
 from rainforest.splits.sums import LANES, ROWS, WEIGHT, Layout
 
@@ -48,9 +48,6 @@ class Frontier:
         """In the user's units."""
         return self.sums[:, WEIGHT] / self.scales["weight"]
 
-    def means(self, layout: Layout) -> Array:
-        return mean_targets(layout, self.scales, self.sums, self.extents)
-
     def may_split(self, job: Job) -> Array:
         """Which nodes no stopping rule makes a leaf."""
         if job.layout.regression:
@@ -63,8 +60,8 @@ class Frontier:
         return np.where(which[:, None, None], self.spans, np.array(NO_CODES, np.int32))
 
     def rescaled(self, layout: Layout) -> "Frontier":
-        """The same nodes with scales that suit their extents and sizes."""
-        return replace(self, scales=make_scales(layout, self.extents, self.means(layout), self.rows))
+        """The same nodes with scales that suit them. Their sums stay in the old ones until they are measured."""
+        return replace(self, scales=rescale(layout, self.scales, self.sums, self.extents))
 
 
 def concatenate(frontiers: Sequence[Frontier]) -> Frontier:
@@ -77,12 +74,11 @@ def root_of(dataset: Dataset, layout: Layout) -> Frontier:
     sums = np.zeros((1, LANES + layout.lanes))
     sums[:, [ROWS, WEIGHT]] = dataset.rows
     sums[0, LANES : LANES + len(dataset.class_rows)] = dataset.class_rows
-    extents = np.array([[*dataset.target_range, dataset.heaviest or 1.0]])
+    extents = np.array([dataset.target_range])
     spans = np.full((1, len(dataset.features), 2), MISSING_CODE + 1, np.int32)
     spans[0, :, LAST] = dataset.book.segments["last"][dataset.book.first[1:] - 1]
-    scales = make_scales(layout, extents, extents[:, LOW], sums[:, ROWS])
     zero = np.zeros(1, np.int64)
-    return Frontier(zero, zero, zero, zero, sums, extents, scales, spans)
+    return Frontier(zero, zero, zero, zero, sums, extents, first_scale(dataset.heaviest), spans).rescaled(layout)
 
 
 def children_of(job: Job, nodes: Frontier, parents: Array, splits: Splits, first_id: int) -> Frontier:

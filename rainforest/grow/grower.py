@@ -23,7 +23,7 @@ from rainforest.grow.records import Records
 from rainforest.grow.routing import Routes
 from rainforest.grow.subtraction import inherit_intervals, subtract
 from rainforest.runtime.arrays import Array, batches
-from rainforest.splits.criteria import NO_GAIN
+from rainforest.splits.criteria import ENTROPY, ENTROPY_STEP, NO_GAIN
 from rainforest.splits.grid import Grid, choose_shifts, count_cells, is_open, make_grid, narrow_spans
 from rainforest.splits.partial import only_in, rows_of, tally
 from rainforest.splits.pruning import find_alive
@@ -86,7 +86,7 @@ class Grower:
         again, waiting = np.zeros(len(nodes), bool), []
         if layout.extras:
             nodes = self._measured(nodes, answer)
-            again = is_too_coarse(nodes.scales, nodes.extents)
+            again = is_too_coarse(layout, nodes.scales, nodes.sums, nodes.extents)
             waiting += [nodes[again].rescaled(layout)] if again.any() else []
         self.records.add_nodes(nodes[~again], layout)
         counts = Counts(layout, grid, answer.concise, nodes.sums)
@@ -140,7 +140,8 @@ class Grower:
         job, scales = self.job, nodes.scales
         with np.errstate(over="ignore", under="ignore"):  # the square of a target may not be a float
             gains = splits.tests["gain"] / (scales["weight"] * job.root_weight) / scales["target"] / scales["target"]
-        chosen = (splits.tests["gain"] != NO_GAIN) & (gains >= job.min_gain * (1 - GAIN_TOLERANCE))
+        least = job.min_gain * (1 - GAIN_TOLERANCE) - ENTROPY_STEP * (job.rules.criterion == ENTROPY)
+        chosen = (splits.tests["gain"] != NO_GAIN) & (gains >= least)
         if not chosen.any():
             return nodes[:0]
         spans = np.empty_like(nodes.spans)

@@ -13,7 +13,7 @@ from rainforest.runtime.arrays import Array, allocate
 from rainforest.splits.counting import Members, count, make_shares, weigh
 from rainforest.splits.grid import Grid
 from rainforest.splits.partial import collect, no_entries, want
-from rainforest.splits.scales import HEAVIEST, HIGH, LOW
+from rainforest.splits.scales import HIGH, LOW
 
 NO_ROWS = -1
 
@@ -53,7 +53,7 @@ class Answer:
         self.concise += other.concise
         self.totals += other.totals
         np.minimum(self.extents[:, LOW], other.extents[:, LOW], out=self.extents[:, LOW])
-        np.maximum(self.extents[:, HIGH:], other.extents[:, HIGH:], out=self.extents[:, HIGH:])
+        np.maximum(self.extents[:, HIGH], other.extents[:, HIGH], out=self.extents[:, HIGH])
         self.entries += other.entries
 
 
@@ -79,7 +79,7 @@ def sweep_blocks(job: Job, plan: Plan, blocks: Iterable[tuple[Block, Placement]]
     width = layout.lanes + layout.extras
     concise = allocate((plan.grid.cells if plan.countings else 0, width), np.int64)
     concise.fill(0)
-    answer = Answer(concise, np.zeros((nodes, width), np.int64), np.zeros((nodes, HEAVIEST + 1)), [no_entries(layout)])
+    answer = Answer(concise, np.zeros((nodes, width), np.int64), np.zeros((nodes, 2)), [no_entries(layout)])
     if layout.regression:
         answer.extents[:, LOW], answer.extents[:, HIGH] = np.inf, -np.inf
     wanted = None if plan.wanted is None else want(plan.grid, plan.wanted)

@@ -11,6 +11,7 @@ from rainforest.grow.frontier import Frontier
 from rainforest.grow.routing import Routes
 from rainforest.model.tree import LEAF, NODE, UNSEEN, Tree, first_children
 from rainforest.runtime.arrays import Array, offsets, runs
+from rainforest.splits.scales import mean_targets
 from rainforest.splits.search import SPLIT
 from rainforest.splits.sums import LANES, WEIGHT, Layout
 
@@ -32,8 +33,10 @@ class Records:
         self.ids.append(nodes.ids)
         self.rows.append(nodes.rows)
         self.weights.append(nodes.weights)
-        shares = nodes.sums[:, LANES:] / nodes.sums[:, WEIGHT, None]
-        self.values.append(nodes.means(layout)[:, None] if layout.regression else shares)
+        if layout.regression:
+            self.values.append(mean_targets(nodes.scales, nodes.sums, nodes.extents)[:, None])
+        else:
+            self.values.append(nodes.sums[:, LANES:] / nodes.sums[:, WEIGHT, None])
 
     def add_splits(self, routes: Routes, gains: Array) -> None:
         self.history.append(routes)

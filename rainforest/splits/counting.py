@@ -9,7 +9,7 @@ from rainforest.data.blocks import Block
 from rainforest.runtime.arrays import Array, Record, allocate
 from rainforest.runtime.jit import kernel, part
 from rainforest.splits.grid import Grid, cell_finder, cell_of, cell_range
-from rainforest.splits.scales import HEAVIEST, HIGH, LOW
+from rainforest.splits.scales import HIGH, LOW
 from rainforest.splits.sums import ABOVE, BELOW, Layout
 
 
@@ -60,7 +60,7 @@ def weigh(block: Block, layout: Layout, members: Members, shares: Shares, totals
 def _weigh_rows(
     block: Block, layout: Layout, scale: Record, rows: Array, shares: Shares, total: Array, extent: Array
 ) -> None:
-    low, high, heaviest, total_weight = extent[LOW], extent[HIGH], extent[HEAVIEST], 0
+    low, high, total_weight = extent[LOW], extent[HIGH], 0
     for at in range(len(rows)):
         row = rows[at]
         lane, amount, weight = share_of(block, layout, scale, row)
@@ -69,11 +69,9 @@ def _weigh_rows(
         total_weight += weight
         if layout.regression:
             low, high = min(low, block.targets[0, row]), max(high, block.targets[0, row])
-        if layout.weighted:
-            heaviest = max(heaviest, block.weights[0, row])
         if len(shares.weights):
             shares.weights[at] = weight
-    extent[LOW], extent[HIGH], extent[HEAVIEST] = low, high, heaviest
+    extent[LOW], extent[HIGH] = low, high
     total[layout.lanes] += len(rows)
     if layout.regression and layout.weighted:
         total[layout.lanes + 1] += total_weight

@@ -92,7 +92,9 @@ def _try_thresholds(
     """Make the column's best threshold the node's `test` and `left`, if it beats them."""
     has_missing = work.sums[0, ROWS] > 0
     best, best_row, best_missing = test["gain"], 0, RIGHT
-    for missing in range(RIGHT, LEFT - has_missing, -1):
+    for missing in (RIGHT, LEFT):
+        if missing == LEFT and not has_missing:
+            break
         _sum_rows(work, 0, missing, work.left)
         for row in range(1, length):
             add(work.left, work.sums[row], 1.0)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64, uint64
 
+from rainforest.data.codebook import distance
 from rainforest.runtime.arrays import Array, allocate
 from rainforest.runtime.jit import kernel, part
 
@@ -74,18 +75,18 @@ def _distribute(items: Array, spare: Array, ends: Array) -> int:
     for at in range(len(items)):
         low, high = min(low, items[at, 0]), max(high, items[at, 0])
     shift = uint64(0)
-    while uint64(high - low) >> shift >= uint64(min(2 * len(items), 1 << RADIX_BITS)):
+    while distance(low, high) >> shift >= uint64(min(2 * len(items), 1 << RADIX_BITS)):
         shift += uint64(1)
-    buckets = int64(uint64(high - low) >> shift) + 1
+    buckets = int64(distance(low, high) >> shift) + 1
     for bucket in range(buckets + 1):
         ends[bucket] = 0
     for at in range(len(items)):
         spare[at, 0], spare[at, 1] = items[at, 0], items[at, 1]
-        ends[(uint64(items[at, 0] - low) >> shift) + uint64(1)] += 1
+        ends[(distance(low, items[at, 0]) >> shift) + uint64(1)] += 1
     for bucket in range(buckets):
         ends[bucket + 1] += ends[bucket]
     for at in range(len(items)):
-        own = uint64(spare[at, 0] - low) >> shift
+        own = distance(low, spare[at, 0]) >> shift
         to = uint64(ends[own])
         items[to, 0], items[to, 1] = spare[at, 0], spare[at, 1]
         ends[own] += 1

@@ -118,6 +118,24 @@ def test_weights(criterion, phase, tmp_path):
         assert (fit(columns, weight="w", criterion=criterion).predict(columns) == columns["y"]).all()
 
 
+@pytest.mark.parametrize("heavy", [1e6, 1e8])
+def test_one_heavy_row_leaves_many_light_ones_their_precision(heavy):
+    x, weights = np.arange(300_000), np.ones(300_000)
+    y = (x >= 200_000) * 0.7
+    y[0], weights[5] = 100, heavy
+    root = fit({"x": x, "y": y, "w": weights}, weight="w", max_depth=1).nodes().to_pylist()[0]
+    stated_error = len(x) * 2**-51 * np.ptp(y)  # of a mean, if every row rounds the same way
+    assert root["threshold"] == 199_999
+    assert root["value"] == pytest.approx(np.average(y, weights=weights), abs=stated_error)
+
+
+@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+@pytest.mark.parametrize(("light", "heavy"), [(1e-310, 2e-310), (1e-300, 1e300)])
+def test_weights_at_the_ends_of_the_floats(light, heavy, criterion, phase):
+    columns = {"x": np.arange(99), "y": np.arange(99) // 33, "w": np.append(heavy, np.full(98, light))}
+    assert (fit(columns, weight="w", criterion=criterion).predict(columns) == columns["y"]).all()
+
+
 def test_integer_codes_declared_categorical():
     columns = {"code": [-2, 0, 2**40] * 2, "y": [1, 0, 1] * 2}
     assert fit(columns, categorical=["code"]).nodes()["categories"].to_pylist() == [["-2", str(2**40)], None, None]

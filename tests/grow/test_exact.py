@@ -85,6 +85,13 @@ def test_agrees_with_scikit_learn(criterion):
     np.testing.assert_allclose(ours.predict(columns), peer.fit(x, y, weights).predict(x), rtol=1e-9)
 
 
+@pytest.mark.parametrize("rows", range(3, 12))
+def test_a_gain_equal_to_the_minimum_earns_its_split(rows):
+    columns, shares = {"x": np.arange(rows), "y": np.arange(rows) > 0}, np.array([1, rows - 1]) / rows
+    for criterion, impurity in {"gini": 1 - shares @ shares, "entropy": -shares @ np.log2(shares)}.items():
+        assert len(fit(columns, criterion=criterion, min_impurity_decrease=impurity).nodes()) == 3
+
+
 def test_xor_splits_at_zero_gain(phase):
     table = {"a": [0, 0, 1, 1] * 30, "b": [0, 1, 0, 1] * 30, "y": [0, 1, 1, 0] * 30}
     model = fit(table)
