@@ -32,26 +32,16 @@ def check_columns(source: Source, columns: list[Column]) -> None:
                 )
 
 
-def comparable_thresholds(keys: Array, column: Column) -> Array:
-    """A column's thresholds as keys to compare with those of `comparable_keys`."""
-    if column.type != pa.float32():
-        return keys
-    return np.where(keys == HIGHEST_KEY, keys, to_keys(from_keys(keys, column.type).astype(np.float64)))
-
-
 def comparable_keys(array: pa.Array, column: Column) -> Keys:
     """Keys that compare with the column's thresholds just as the array's values do; for categories, positions."""
     if column.levels is not None:
         return level_positions(array, column)
     given = plain_type(array.type)
     keys = read_keys(array, given)
-    if pa.types.is_null(given) or (given == column.type and given != pa.float32()):
+    if pa.types.is_null(given) or given == column.type:
         return keys
     values = from_keys(keys.values, given)
-    if pa.types.is_floating(column.type):
-        with np.errstate(invalid="ignore"):
-            return Keys(to_keys(values.astype(np.float64)), keys.missing)
-    if pa.types.is_integer(column.type):
+    if family(column.type) == "numbers":
         return Keys(to_keys(_round_up(values, numpy_type(column.type))), keys.missing)
     return Keys(_convert_ticks(values.astype(np.int64), _tick(given), _tick(column.type)), keys.missing)
 
@@ -66,7 +56,11 @@ def level_positions(array: pa.Array, column: Column) -> Keys:
 
 
 def _round_up(values: Array, dtype: np.dtype) -> Array:
-    """The least integers of `dtype` that are no less, or else its greatest. x <= t just when ceil(x) <= t."""
+    """The least values of `dtype` that are no less, or else its greatest: x <= t just when x, rounded up, is."""
+    if dtype.kind == "f":
+        with np.errstate(invalid="ignore", over="ignore", under="ignore"):
+            nearest = values.astype(dtype)
+            return np.where(nearest < values, np.nextafter(nearest, dtype.type(np.inf)), nearest)
     limits = np.iinfo(dtype)
     if values.dtype.kind != "f":
         return np.clip(values, 0, HIGHEST_KEY).astype(dtype)  # the range that int64 and uint64 share

@@ -6,7 +6,7 @@ from numba import uint8, uint64
 from rainforest.data.keys import HIGHEST_KEY
 from rainforest.data.schema import Column
 from rainforest.data.source import Batch
-from rainforest.model.inputs import comparable_keys, comparable_thresholds
+from rainforest.model.inputs import comparable_keys
 from rainforest.model.tree import LEAF, UNSEEN, Tree
 from rainforest.runtime.arrays import Array, allocate
 from rainforest.runtime.jit import kernel, part
@@ -39,11 +39,8 @@ class Walker:
         steps["input"][inner] = inputs
         steps["heavier"] = tree.heavier_branches()
         steps["missing"] = np.where(nodes["missing"] == UNSEEN, steps["heavier"], nodes["missing"]) * inner
-        steps["threshold"] = HIGHEST_KEY
-        for number, column in zip(used, self.columns, strict=True):
-            own = nodes["feature"] == number
-            steps["categorical"][own] = column.levels is not None
-            steps["threshold"][own] = comparable_thresholds(nodes["threshold"][own], column)
+        steps["threshold"] = np.where(inner, nodes["threshold"], HIGHEST_KEY)
+        steps["categorical"] = np.diff(tree.category_starts) > 0
 
     def leaves(self, batch: Batch) -> Array:
         reached = np.zeros(batch.rows, np.uint32)
