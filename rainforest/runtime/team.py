@@ -1,5 +1,6 @@
 """The workers of one run, on joblib's threads or processes."""
 
+import signal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -55,7 +56,9 @@ def open_team(n_jobs: int = -1, backend: str = "threads", scratch: str | None = 
         return
     with ExitStack() as stack:
         store: Store = MemoryStore() if backend == "threads" else stack.enter_context(folder_store(scratch))
-        stack.enter_context(joblib.Parallel(size, backend=workers, max_nbytes=None))
+        # Ctrl-C reaches workers too. One that died of it halfway through a reply would leave loky waiting for ever.
+        deaf = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
+        stack.enter_context(joblib.Parallel(size, workers, max_nbytes=None, **({} if backend == "threads" else deaf)))
         try:
             yield Team(size, store, workers)
         except BaseException:

@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -25,6 +26,11 @@ def test_results_come_in_order_and_tasks_do_not_run_far_ahead():
 def test_processes_are_other_processes():
     with open_team(2, "processes") as team:
         assert os.getpid() not in team.map(lambda _: os.getpid(), range(4))
+
+
+def test_processes_leave_ctrl_c_to_the_coordinator():
+    with open_team(2, "processes") as team:
+        assert set(team.map(signal.getsignal, [signal.SIGINT] * 4)) == {signal.SIG_IGN}
 
 
 @pytest.mark.parametrize(("shown", "silence", "expected"), [(True, 0, "grow 0%"), (True, 60, ""), (False, 0, "")])
