@@ -122,7 +122,7 @@ def _encode(keys: Array, segments: Array, starts: Array, guide: Array, out: Arra
         at = uint64(guide[distance(low, min(max(key, low), high)) >> shift])
         at += uint64(starts[at + uint64(1)] <= key) + uint64(starts[at + uint64(2)] <= key)
         if starts[at + uint64(1)] <= key:
-            at = uint64(_segment_of(segments, key))
+            at = uint64(last_at_most(starts[: len(segments)], key))
         out[row] = _code_in(segments[at], key)
 
 
@@ -151,11 +151,12 @@ def distance(low: int, high: int) -> int:
 
 
 @part
-def _segment_of(segments: Array, key: int) -> int:
-    at, size = 0, len(segments)
+def last_at_most(values: Array, value: int) -> int:
+    """The position of the last of some sorted values that is no greater than this one; 0 if none is."""
+    at, size = 0, len(values)
     while size > 1:
         half = size >> 1
-        at += half * (segments[uint64(at + half)]["key"] <= key)
+        at += half * (values[uint64(at + half)] <= value)
         size -= half
     return at
 
@@ -169,7 +170,7 @@ def _code_in(segment: Record, key: int) -> int:
 @part
 def code_of(book: Codebook, column: int, key: int) -> int:
     segments = book.segments[book.first[column] : book.first[column + 1]]
-    return _code_in(segments[_segment_of(segments, key)], key)
+    return _code_in(segments[last_at_most(segments["key"], key)], key)
 
 
 @part

@@ -11,12 +11,10 @@ from rainforest.data.dataset import Dataset
 from rainforest.grow.job import Job
 from rainforest.model.tree import LEFT, RIGHT
 from rainforest.runtime.arrays import Array
-from rainforest.splits.grid import FIRST, LAST
+from rainforest.splits.grid import FIRST, LAST, NO_CODES
 from rainforest.splits.scales import HIGH, LOW, first_scale, rescale
 from rainforest.splits.search import Splits
 from rainforest.splits.sums import LANES, ROWS, WEIGHT, Layout
-
-NO_CODES = (1, 0)
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,14 @@
 import numpy as np
 from numba import uint8, uint64
 
+from rainforest.data.codebook import last_at_most
 from rainforest.data.keys import HIGHEST_KEY
 from rainforest.data.schema import Column
 from rainforest.data.source import Batch
 from rainforest.model.inputs import comparable_keys
 from rainforest.model.tree import LEAF, UNSEEN, Tree
 from rainforest.runtime.arrays import Array, allocate
-from rainforest.runtime.jit import kernel, part
+from rainforest.runtime.jit import kernel
 
 TILE_ROWS = 64  # walked together, so that their waits on memory overlap
 
@@ -74,18 +75,7 @@ def _walk(
                 key = keys[step["input"], row]
                 branch = uint8(key > step["threshold"])
                 if step["categorical"]:
-                    found = _find(categories, starts[node], starts[node + 1], key)
+                    found = starts[node] + last_at_most(categories[starts[node] : starts[node + 1]], key)
                     branch = uint8(branches[found]) if categories[found] == key else step["heavier"]
                 at[row] = step["first_child"] + (step["missing"] if missing[step["input"], row] else branch)
                 moved |= at[row] != node
-
-
-@part
-def _find(values: Array, start: int, stop: int, value: int) -> int:
-    """Where in a sorted run the value is, if it is there."""
-    size = stop - start
-    while size > 1:
-        half = size >> 1
-        start += half * (values[uint64(start + half)] <= value)
-        size -= half
-    return start

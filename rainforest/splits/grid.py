@@ -17,7 +17,8 @@ LEAST_INTERVALS_PER_ROOT = 2.0
 LISTED_ALLOWANCE = 4  # a cell for each value is worth this many times the cells, as it needs no second look
 
 MISSING_CELL = 0
-FIRST, LAST = 0, 1  # positions in a span of codes. A column with LAST < FIRST can no longer split the node
+FIRST, LAST = 0, 1  # positions in a span of codes
+NO_CODES = (1, 0)  # the span of a column that can no longer split its node
 
 
 class Grid(NamedTuple):
@@ -66,8 +67,7 @@ def choose_shifts(book: Codebook, spans: Array, rows: Array, lanes: int, method:
 
 
 def count_cells(spans: Array, shifts: Array) -> Array:
-    widths = spans[..., LAST] - spans[..., FIRST]
-    return np.where(widths < 0, 0, (widths >> shifts) + 2)
+    return np.where(is_open(spans), ((spans[..., LAST] - spans[..., FIRST]) >> shifts) + 2, 0)
 
 
 def make_grid(spans: Array, shifts: Array) -> Grid:
@@ -118,7 +118,7 @@ def narrow_spans(book: Codebook, grid: Grid, concise: Array, out: Array) -> None
             while first < last and is_empty(concise[start + last]):
                 last -= 1
             span = out[node, column]
-            span[FIRST], span[LAST] = 1, 0
+            span[FIRST], span[LAST] = NO_CODES
             if first > last:
                 continue
             complete = is_empty(concise[start + MISSING_CELL])
