@@ -34,7 +34,9 @@ def declared(names: Iterable[str]) -> Callable[[Command], Command]:
                 flag = click.option(
                     "--" + name.replace("_", "-"),
                     type=click.Choice(declaration.choices) if declaration.choices else types.get(declaration.kind, str),
-                    metavar=None if declaration.choices else declaration.kind.upper().replace("COLUMNS", "COLUMN"),
+                    metavar=None
+                    if declaration.choices
+                    else declaration.kind.upper().replace("COLUMNS", "COLUMN").replace("SCHEDULER", "ADDRESS"),
                     multiple=declaration.kind == "columns",
                     help=declaration.help
                     + " Repeat the flag for more." * (declaration.kind == "columns")
@@ -71,15 +73,15 @@ def train(data: tuple[str, ...], target: str, out: str, stats: str | None, **fla
     """Train a tree and save it."""
     from rainforest.data.source import Source
     from rainforest.data.writing import check_output
-    from rainforest.learners.tree import train_tree
+    from rainforest.learners.tree import trained
     from rainforest.model.file import check_model_path
 
     options, source = Options.from_keywords(keywords(flags)), Source(data)
     check_model_path(out, source.paths)
     if stats is not None:
         check_output(stats, [*source.paths, out], lambda _: False)
-    model = train_tree(source, target, options)
-    model.save(out)
+    with trained(source, target, options) as model:
+        model.save(out)
     if stats is not None:
         with new_file(stats) as file:
             file.write_text(json.dumps(model.stats, indent=2) + "\n")

@@ -24,6 +24,24 @@ class OutputError(RainforestError):
     """A result cannot be written where it was asked for."""
 
 
+class ResourceError(RainforestError):
+    """A job has too little memory or scratch space."""
+
+
+class WorkerError(RainforestError):
+    """The workers cannot be reached, or cannot be kept running."""
+
+
+class CheckpointError(RainforestError):
+    """A checkpoint is of another job, in use, or cannot be written."""
+
+
+def spell_bytes(size: int) -> str:
+    """A size, rounded up, as the option `memory` takes it."""
+    mebibytes = -(-size // 2**20)
+    return f"{mebibytes}MiB" if mebibytes < 10_000 else f"{-(-mebibytes // 1024)}GiB"
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the known name nearest to a mistyped one, or else lists a few."""
     names = list(known)

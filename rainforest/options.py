@@ -4,6 +4,7 @@ import dataclasses
 import math
 import numbers
 import os
+import re
 import reprlib
 import sys
 from collections.abc import Collection
@@ -12,7 +13,9 @@ from typing import Any, Literal
 
 from rainforest.errors import OptionError, suggest
 
-Kind = Literal["choice", "integer", "number", "rows", "column", "columns", "folder", "flag"]
+Kind = Literal["choice", "integer", "number", "rows", "column", "columns", "folder", "flag", "size", "scheduler"]
+
+SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Declaration:
             "columns": "a list of column names",
             "folder": "a folder",
             "flag": "True or False",
+            "size": "a size such as 512MiB or 2GB, or a count of bytes",
+            "scheduler": "the address of a Dask scheduler, or a Dask Client",
         }[self.kind]
 
     def check(self, name: str, value: Any) -> Any:
@@ -63,7 +68,21 @@ class Declaration:
                 return os.fspath(value)
             case "flag" if isinstance(value, bool):
                 return value
+            case "size" if (is_number or isinstance(value, str)) and 1 <= (size := _bytes_in(value)) < 2**62:
+                return int(size)
+            case "scheduler" if (isinstance(value, str) and value) or hasattr(value, "scheduler_info"):
+                return value
         raise OptionError(f"{name} must be {self.describe()}, not {reprlib.repr(value)}.")
+
+
+def _bytes_in(size: Any) -> float:
+    """0 if it is no size. A kB is 1000 bytes, and a KiB 1024."""
+    if not isinstance(size, str):
+        return size
+    if not (match := SIZE.fullmatch(size.strip())):
+        return 0
+    number, prefix, binary = match.groups("")
+    return float(number) * (1024 if binary else 1000) ** (" kmgt".index(prefix.lower()))
 
 
 def _option(default: Any, kind: Kind, help: str, *choices: str, **limits: Any) -> Any:
@@ -71,7 +90,7 @@ def _option(default: Any, kind: Kind, help: str, *choices: str, **limits: Any) -
 
 
 DEFAULT_BINS = 255
-READING_OPTIONS = ("n_jobs", "progress")
+READING_OPTIONS = ("n_jobs", "memory", "scratch", "progress")
 
 
 @dataclass(frozen=True)
@@ -114,13 +133,27 @@ class Options:
     random_state: int = _option(0, "integer", "The seed of the samples. Only ss lets them change the tree.")
 
     n_jobs: int = _option(
-        -1, "integer", "Workers: -1 is every core that the process may use, -2 all but one.",
+        -1, "integer", "Workers: -1 is every core that the process may use and memory can feed, -2 all but one.",
         least=-4096, most=4096, decides_model=False,
     )  # fmt: skip
     backend: str = _option("threads", "choice", "What the workers are.", "threads", "processes", decides_model=False)
-    scratch: str | None = _option(
-        None, "folder", "Where processes keep their blocks. Default: the temporary folder.", decides_model=False
+    scheduler: Any = _option(
+        None, "scheduler", "Train on the Dask cluster whose scheduler has this address.", decides_model=False
     )
+    memory: int | None = _option(
+        None, "size",
+        "The most resident memory of all the job's processes on a machine, such as 512MiB or 2GB. "
+        "Default: half of what is free, within a container's limit.",
+        decides_model=False,
+    )  # fmt: skip
+    scratch: str | None = _option(
+        None, "folder", "Where to spill what does not fit in memory. Default: the temporary folder.",
+        decides_model=False,
+    )  # fmt: skip
+    checkpoint: str | None = _option(
+        None, "folder", "Where to save progress. The same command, run again, goes on from it; success clears it.",
+        decides_model=False,
+    )  # fmt: skip
     progress: bool = _option(True, "flag", "Report on long work, on standard error.", decides_model=False)
 
     @classmethod
@@ -140,6 +173,8 @@ class Options:
     def __post_init__(self) -> None:
         if self.n_jobs == 0:
             raise OptionError("n_jobs cannot be 0. Give a number of workers, or -1 for every core.")
+        if self.scheduler is not None and self.backend != "threads":
+            raise OptionError(f"backend {self.backend} is for one machine, and scheduler for a cluster. Drop one.")
         if self.max_bins is not None and self.split_method != "ss":
             raise OptionError(f"max_bins applies only to split_method ss; {self.split_method} is exact. Drop one.")
         if self.task not in ("auto", self.stated_task):

@@ -1,11 +1,20 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from rainforest.data import blocks, dataset, survey
-from rainforest.grow import coordinator, spies
+from rainforest.data import blocks, dataset, outline, survey
+from rainforest.grow import limits, spies, stage
+from rainforest.learners import tree
+from rainforest.runtime.jit import compile_all
 
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def kernels():
+    """Compile before any test scales the engine down, or starts a process with a budget."""
+    compile_all(tree.rehearse)
 
 
 @pytest.fixture
@@ -16,14 +25,23 @@ def real_data():
 
 
 @pytest.fixture
-def shrink(monkeypatch):
+def limit(monkeypatch):
+    """Override some of the grower's limits."""
+    overrides = {}
+    monkeypatch.setattr(tree, "limits_for", lambda *facts: replace(limits.limits_for(*facts), **overrides))
+    return overrides.update
+
+
+@pytest.fixture
+def shrink(monkeypatch, limit):
     """Scale the engine down, so that a few hundred rows take the paths that millions do."""
 
     def apply(subtree_rows, block_rows=97, few_values=30):
-        monkeypatch.setattr(coordinator, "subtree_rows", lambda *_: subtree_rows)
+        limit(bundle_rows=subtree_rows, block_rows=subtree_rows, part_rows=4 * subtree_rows, crowded_cells=100)
+        monkeypatch.setattr(stage, "FEWEST_CROWDED_NODES", 2)
         monkeypatch.setattr(blocks, "MAX_BLOCK_ROWS", block_rows)
         monkeypatch.setattr(survey, "FEW_VALUES", few_values)
-        monkeypatch.setattr(dataset, "CODE_SAMPLE_ROWS", 64)
+        monkeypatch.setattr(outline, "CODE_SAMPLE_ROWS", 64)
         monkeypatch.setattr(dataset, "SPIES_SAMPLE_SHARE", 3)
         monkeypatch.setattr(spies, "MIN_SAMPLE_ROWS", 4)
         monkeypatch.setattr(spies, "MAX_VALUES_PER_ROW", 100)

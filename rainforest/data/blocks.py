@@ -12,6 +12,15 @@ from rainforest.runtime.jit import kernel, part
 # A block's column of codes, 512 KiB at most, stays in a core's own cache while every node counts its rows in it.
 MAX_BLOCK_ROWS = 1 << 18
 MAX_BLOCK_VALUES = 1 << 24
+MIN_BLOCK_ROWS = 256
+
+
+class Stored(NamedTuple):
+    """Where some rows are kept: first as a draft, and then as a block."""
+
+    site: str
+    name: str
+    rows: int
 
 
 class Block(NamedTuple):
@@ -27,6 +36,10 @@ class Block(NamedTuple):
     @property
     def rows(self) -> int:
         return self.codes.shape[1]
+
+    @property
+    def row_bytes(self) -> int:
+        return sum(len(array) * array.itemsize for array in self)
 
     def blank(self, rows: int) -> "Block":
         """Room for this many rows of the same columns."""
@@ -52,8 +65,9 @@ def join(blocks: Sequence[Block]) -> Block:
     return joined
 
 
-def rows_per_block(columns: int) -> int:
-    return min(MAX_BLOCK_ROWS, max(MAX_BLOCK_VALUES // max(columns, 1), 1024))
+def rows_per_block(columns: int, row_bytes: float, room: int) -> int:
+    fitting = min(MAX_BLOCK_VALUES // max(columns, 1), int(room / max(row_bytes, 1)))
+    return min(MAX_BLOCK_ROWS, max(fitting, MIN_BLOCK_ROWS))
 
 
 @kernel

@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from rainforest.data.blocks import Stored
 from rainforest.data.buffers import nulls_of, to_arrow, values_of
 from rainforest.data.keys import Keys, cast, read_keys
 from rainforest.data.roles import Field, Roles
 from rainforest.data.schema import merge_levels, read_levels, translate
 from rainforest.data.source import Batch, Piece
+from rainforest.data.vocabulary import hashes, sketch
 from rainforest.errors import DataError
 from rainforest.runtime.arrays import Array, allocate
 from rainforest.runtime.store import Store
@@ -26,6 +28,7 @@ class Draft(NamedTuple):
     target: Array
     slots: Array  # each feature's row in `narrow`, or ~row in `wide`
     missing: dict[int, Array]
+    levels: dict[int, pa.Array]
     weights: Array | None
 
     def keys(self, column: int) -> Keys:
@@ -35,15 +38,23 @@ class Draft(NamedTuple):
         return Keys(self.narrow[slot] if slot >= 0 else self.wide[~slot], self.missing.get(column))
 
 
+class Categories(NamedTuple):
+    """What a draft has of a categorical column."""
+
+    rows: int  # that are not missing
+    levels: int
+    level_bytes: int
+    sketch: Array
+
+
 @dataclass(frozen=True)
 class Receipt:
     """What the coordinator learns of a stored draft."""
 
-    name: str
-    rows: int
-    levels: dict[int, pa.Array]  # of each categorical column
-    present: dict[int, int]  # its rows that are not missing
-    weight_range: tuple[float, float]
+    draft: Stored
+    categories: dict[int, Categories]
+    lightest: float
+    heaviest: float
 
 
 def assign_slots(narrow: Array, wide: Array) -> Array:
@@ -51,14 +62,21 @@ def assign_slots(narrow: Array, wide: Array) -> Array:
     return np.where(narrow, np.cumsum(narrow) - 1, ~(np.cumsum(wide) - 1))
 
 
-def read_piece(store: Store, roles: Roles, numbered: tuple[int, Piece]) -> list[Receipt]:
+def read_piece(store: Store, numbered: tuple[int, Piece], roles: Roles) -> list[Receipt]:
     """Task: store the usable rows of a piece as drafts."""
     number, piece = numbered
-    usable = (_usable_rows(batch, roles) for batch in piece.read(roles.names))
-    return [
-        _store_draft(store, f"{number}-{part}", batches, roles)
-        for part, batches in enumerate(_gathered(usable, piece.batch_rows))
-    ]
+    usable = (_usable_rows(batch, roles) for batch in piece.read(store, roles.names))
+    receipts: list[Receipt] = []
+    for batches in _gathered(usable, piece.batch_rows):
+        receipts.append(_store_draft(store, f"{number}-{len(receipts)}", batches, roles))
+        batches.clear()
+    return receipts
+
+
+def levels_of(store: Store, draft: Stored, columns: list[int]) -> list[pa.Array]:
+    """Task: the levels that a draft has in these columns."""
+    levels = store.get(f"draft-{draft.name}").levels
+    return [pa.concat_arrays([levels[column]]) for column in columns]  # copies, which let go of the draft
 
 
 def read_weights(batch: Batch, name: str) -> Array:
@@ -120,9 +138,10 @@ def _store_draft(store: Store, name: str, batches: list[Batch], roles: Roles) ->
         allocate((rows,), np.int32 if roles.target.narrow else np.int64),
         assign_slots(narrow, ~narrow),
         {},
+        {},
         weights,
     )
-    levels, present = {}, {}
+    categories = {}
     for column, field in enumerate([*roles.features, roles.target]):
         parts, found = _read_column(batches, field)
         np.concatenate([keys.values for keys in parts], out=draft.keys(column).values)
@@ -130,9 +149,12 @@ def _store_draft(store: Store, name: str, batches: list[Batch], roles: Roles) ->
             masks = [np.zeros(len(keys.values), bool) if keys.missing is None else keys.missing for keys in parts]
             draft.missing[column] = np.concatenate(masks)
         if found is not None:
-            levels[column], present[column] = found, rows - int(np.count_nonzero(draft.missing.get(column, 0)))
+            present = rows - int(np.count_nonzero(draft.missing.get(column, 0)))
+            draft.levels[column] = found
+            categories[column] = Categories(present, len(found), found.nbytes, sketch(hashes(found)))
     store.put(f"draft-{name}", draft)
-    return Receipt(name, rows, levels, present, (1.0, 1.0) if weights is None else (weights.min(), weights.max()))
+    lightest, heaviest = (1.0, 1.0) if weights is None else (float(weights.min()), float(weights.max()))
+    return Receipt(Stored(store.site, name, rows), categories, lightest, heaviest)
 
 
 def _read_column(batches: list[Batch], field: Field) -> tuple[list[Keys], pa.Array | None]:

@@ -1,11 +1,13 @@
 """From drafts to blocks."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from rainforest.data.blocks import Block
+from rainforest.data.blocks import Block, Stored
 from rainforest.data.codebook import (
     LAST_CODE,
     Codebook,
@@ -18,7 +20,9 @@ from rainforest.data.drafts import Draft, assign_slots
 from rainforest.data.keys import Keys, from_keys
 from rainforest.data.schema import Column, translate
 from rainforest.data.survey import Survey
+from rainforest.data.vocabulary import Vocabulary
 from rainforest.runtime.arrays import Array, allocate, offsets
+from rainforest.runtime.hashing import fingerprint
 from rainforest.runtime.store import Store
 
 
@@ -30,18 +34,20 @@ class Coding(NamedTuple):
     binned: bool = False
 
 
-def choose_coding(column: Column, survey: Survey | None, bins: int | None) -> Coding:
-    """Categories need no survey. With `bins`, an ordered column gets no more codes than that."""
-    if survey is None:
-        assert column.levels is not None
-        positions = np.arange(max(len(column.levels), 1))
-        if len(positions) <= LAST_CODE:
-            return Coding(list_segments(positions), listed=True)
-        return Coding(spread_segments(positions), listed=False)
+def listed_levels(levels: int) -> Coding:
+    """The coding of positions among so many categories. Past the last code, several share one."""
+    positions = np.arange(max(levels, 1))
+    if len(positions) <= LAST_CODE:
+        return Coding(list_segments(positions), listed=True)
+    return Coding(spread_segments(positions), listed=False)
+
+
+def choose_coding(arrow_type: pa.DataType, survey: Survey, bins: int | None) -> Coding:
+    """The coding of an ordered column. With `bins`, it gets no more codes than that."""
     if survey.distinct is not None and len(survey.distinct) <= (bins or LAST_CODE):
         return Coding(list_segments(survey.distinct if len(survey.distinct) else np.zeros(1)), listed=True)
     if bins:
-        return Coding(bin_segments(survey.sample, bins, column.type), listed=True, binned=True)
+        return Coding(bin_segments(survey.sample, bins, arrow_type), listed=True, binned=True)
     return Coding(spread_segments(survey.sample), listed=False)
 
 
@@ -63,35 +69,61 @@ class Recipe:
 
     sources: Array  # each feature's column in the drafts
     book: Codebook
+    vocabularies: dict[int, Vocabulary]  # by column in the drafts
     target: Column
     class_segments: Array | None  # None for regression
     weighted: bool
+    fingerprinted: bool
 
 
 class Order(NamedTuple):
     """One draft to encode."""
 
-    name: str
-    tables: dict[int, Array]  # for each categorical column, from the draft's levels to the run's
+    draft: Stored
+    first_row: int
     sample: Array  # the rows to send back
 
 
 class Encoded(NamedTuple):
-    """What the coordinator learns of a stored block."""
+    """What the coordinator learns of some stored blocks."""
 
-    sample: Block
     class_rows: Array
     target_range: tuple[float, float]
+    spilled_bytes: int
+    fingerprints: Array  # uint64, of each array of a block
+
+    def plus(self, other: "Encoded") -> "Encoded":
+        ends = (*self.target_range, *other.target_range)
+        return Encoded(
+            self.class_rows + other.class_rows,
+            (min(ends), max(ends)),
+            self.spilled_bytes + other.spilled_bytes,
+            self.fingerprints + other.fingerprints,
+        )
 
 
-def encode_draft(store: Store, recipe: Recipe, order: Order) -> Encoded:
-    """Task: replace a stored draft by its block."""
-    draft: Draft = store.get(f"draft-{order.name}")
-    rows = len(draft.target)
+def encode_draft(store: Store, order: Order, recipe: Recipe) -> tuple[Block, Encoded]:
+    """Task: replace a stored draft by its block. Returns its rows in the sample too."""
+    block = _to_block(store.get(f"draft-{order.draft.name}"), recipe)
+    spilled_bytes = store.put(f"block-{order.draft.name}", block)
+    encoded = Encoded(
+        np.bincount(block.labels.ravel(), minlength=len(recipe.target.levels or ())),
+        (float(block.targets.min()), float(block.targets.max())) if block.targets.size else (0.0, 0.0),
+        spilled_bytes,
+        np.array([fingerprint(array, order.first_row) for array in block if recipe.fingerprinted], np.uint64),
+    )
+    sample = block.take(order.sample)
+    store.drop(f"draft-{order.draft.name}")  # last, so that the task can run again if its worker is killed
+    return sample, encoded
 
+
+def _to_block(draft: Draft, recipe: Recipe) -> Block:
     def keys_of(column: int) -> Keys:
-        return translate(draft.keys(column), order.tables[column]) if column in order.tables else draft.keys(column)
+        if column not in recipe.vocabularies:
+            return draft.keys(column)
+        return translate(draft.keys(column), recipe.vocabularies[column].find(draft.levels[column]))
 
+    rows = len(draft.target)
     codes = allocate((len(recipe.sources), rows), np.uint16)
     raw = {}
     for feature, column in enumerate(recipe.sources):
@@ -99,21 +131,18 @@ def encode_draft(store: Store, recipe: Recipe, order: Order) -> Encoded:
         encode(keys, recipe.book.segments_of(feature), codes[feature])
         if not recipe.book.listed[feature]:
             raw[column] = keys.values
-    narrow, wide = (_stack(array, raw, order.tables) for array in (draft.narrow, draft.wide))
-
+            if recipe.fingerprinted and keys.missing is not None:
+                keys.values[keys.missing] = 0
+    narrow, wide = (_stack(array, raw, recipe.vocabularies) for array in (draft.narrow, draft.wide))
     labels, targets = _encode_target(keys_of(len(draft.slots)), recipe)
     weights = draft.weights[None] if recipe.weighted and draft.weights is not None else np.empty((0, rows))
-    block = Block(codes, narrow, wide, labels, targets, weights)
-    store.put(f"block-{order.name}", block)
-    store.drop(f"draft-{order.name}")
-    class_rows = np.bincount(labels.ravel(), minlength=len(recipe.target.levels or ()))
-    return Encoded(block.take(order.sample), class_rows, (targets.min(), targets.max()) if targets.size else (0, 0))
+    return Block(codes, narrow, wide, labels, targets, weights)
 
 
-def _stack(drafted: Array, raw: dict[int, Array], translated: dict[int, Array]) -> Array:
+def _stack(drafted: Array, raw: dict[int, Array], translated: Collection[int]) -> Array:
     """The columns of `raw` that are as wide as `drafted`, which itself serves if they are just its own."""
     kept = {column: keys for column, keys in raw.items() if keys.dtype == drafted.dtype}
-    if len(kept) == len(drafted) and not kept.keys() & translated.keys():
+    if len(kept) == len(drafted) and not kept.keys() & translated:
         return drafted
     stacked = allocate((len(kept), drafted.shape[1]), drafted.dtype)
     for row, keys in enumerate(kept.values()):

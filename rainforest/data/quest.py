@@ -10,11 +10,13 @@ from rainforest.data.buffers import to_arrow, to_text
 from rainforest.data.writing import ROWS_PER_SHARD, write_shards
 from rainforest.options import DECLARATIONS, Declaration, Options
 from rainforest.runtime.arrays import Array
+from rainforest.runtime.budget import Need
+from rainforest.runtime.hiring import open_team
 from rainforest.runtime.output import PathLike
 from rainforest.runtime.progress import Progress
-from rainforest.runtime.team import open_team
 
 CHUNK_ROWS = 250_000
+ROW_BYTES = 300  # to draw a chunk, and hold another
 
 RANGES = {
     "salary": (20_000, 150_000),
@@ -31,7 +33,7 @@ def generate(
 ) -> list[Path]:
     """Write a new folder of Parquet shards of Quest data, whose `label` is A or B. Returns their paths.
 
-    The options are `n_jobs` and `progress`.
+    The options are `n_jobs`, `memory` and `progress`.
     """
     rows = Declaration("integer", "", least=1).check("rows", rows)
     function = Declaration("integer", "", least=1, most=10).check("function", function)
@@ -46,9 +48,9 @@ def generate(
         labels = to_text(["B", "A"]).take(to_arrow(in_a.view(np.int8)))
         return pa.Table.from_arrays([*map(to_arrow, columns.values()), labels], [*columns, "label"])
 
-    with progress.phase("generate", rows), open_team(run.n_jobs) as team:
-        tables = progress.counted(team.map(chunk, range(0, rows, CHUNK_ROWS)))
-        return write_shards(tables, chunk(rows).schema, out, rows, ROWS_PER_SHARD)
+    with progress.phase("generate", rows), open_team(run, Need(share=CHUNK_ROWS * ROW_BYTES)) as team:
+        tables = progress.counted(team.map(lambda _, start: chunk(start), range(0, rows, CHUNK_ROWS), ahead=2))
+        return write_shards(tables, chunk(rows).schema, out, rows, ROWS_PER_SHARD, team.share)
 
 
 def draw(

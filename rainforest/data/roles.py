@@ -22,6 +22,10 @@ class Field:
     categorical: bool
     narrow: bool  # whether 32 bits hold its keys
 
+    @property
+    def key_bytes(self) -> int:
+        return 4 if self.narrow else 8
+
 
 @dataclass(frozen=True)
 class Roles:

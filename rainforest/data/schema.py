@@ -98,23 +98,18 @@ def read_levels(array: pa.Array, arrow_type: pa.DataType) -> tuple[Keys, pa.Arra
     occurs = np.zeros(len(array.dictionary), bool)  # a stored dictionary may hold levels of other rows
     occurs[positions if missing is None else positions[~missing]] = True
     levels = cast(array.dictionary, BYTES if family(arrow_type) == "text" else pa.int64()).filter(to_arrow(occurs))
-    return translate(Keys(positions, missing), np.cumsum(occurs) - 1), levels
+    return translate(Keys(positions, missing), np.cumsum(occurs, dtype=np.int32) - 1), levels
 
 
 def translate(positions: Keys, table: Array) -> Keys:
     """Look each position up in a table of new ones."""
     if len(table) == 0:
         return Keys(np.zeros(len(positions.values), np.int32), positions.missing)
-    return Keys(table.astype(np.int32).take(positions.values, mode="clip"), positions.missing)
+    return Keys(table.astype(np.int32, copy=False).take(positions.values, mode="clip"), positions.missing)
 
 
 def merge_levels(parts: list[pa.Array]) -> tuple[pa.Array, list[Array]]:
-    """All levels, sorted, and for each part the positions of its levels among them."""
-    import pyarrow.compute as pc
-
+    """All levels, and for each part the positions of its levels among them."""
     encoded = pa.concat_arrays(parts).dictionary_encode()
-    order = pc.sort_indices(encoded.dictionary)
-    ranks = np.empty(len(order), np.int32)
-    ranks[values_of(order)] = np.arange(len(order))
     ends = np.cumsum([len(part) for part in parts])
-    return encoded.dictionary.take(order), np.split(ranks[values_of(encoded.indices)], ends[:-1])
+    return encoded.dictionary, np.split(values_of(encoded.indices), ends[:-1])

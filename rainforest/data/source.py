@@ -1,24 +1,26 @@
 """What a user passes as `data`: Parquet shards or a table in memory, cut into pieces for workers to read."""
 
-import glob
+import itertools
 import os
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from rainforest.data.schema import TEXT, family, plain_type
+from rainforest.data.files import File, find_files, public_name
+from rainforest.data.parquet import FileShard, Footer, Room, column_types, one_array, read_footer
+from rainforest.data.schema import family, plain_type
 from rainforest.errors import DataError, printable, reason, suggest
 from rainforest.runtime.arrays import batches
+from rainforest.runtime.store import Store
 
-READ_BUFFER_BYTES = 1 << 20
-MODEL_KEY = b"rainforest"  # in the metadata of a model file, which is Parquet too
+Result = TypeVar("Result")
+
+REMOTE_REQUESTS = 16  # at once, for footers
 
 
 @dataclass(frozen=True)
@@ -54,33 +56,6 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class FileShard:
-    """A Parquet file, or some of its row groups."""
-
-    path: str
-    types: dict[str, pa.DataType]
-    group_rows: dict[int, int]
-    coded: frozenset[str]  # the text columns that Arrow can read as dictionaries, which is faster
-
-    @property
-    def origin(self) -> str:
-        return repr(self.path)
-
-    @property
-    def rows(self) -> int:
-        return sum(self.group_rows.values())
-
-    def cut(self, rows: int) -> list["FileShard"]:
-        groups = list(self.group_rows.items())
-        return [replace(self, group_rows=dict(groups[cut])) for cut in batches([size for _, size in groups], rows)]
-
-    def read(self, names: list[str], rows: int) -> Iterator[Batch]:
-        with _open_parquet(self.path, [name for name in names if name in self.coded]) as file:
-            for batch in file.iter_batches(rows, list(self.group_rows), names, use_threads=False):
-                yield Batch(self.origin, batch.num_rows, {name: batch.column(name) for name in names})
-
-
-@dataclass(frozen=True)
 class TableShard:
     """A table in memory, or some of its rows."""
 
@@ -95,10 +70,15 @@ class TableShard:
     def cut(self, rows: int) -> list["TableShard"]:
         return [replace(self, table=self.table.slice(start, rows)) for start in range(0, self.rows, rows)]
 
-    def read(self, names: list[str], rows: int) -> Iterator[Batch]:
-        for start in range(0, self.rows, rows):
-            table = self.table.slice(start, rows)
-            yield Batch(self.origin, table.num_rows, {name: _one_array(table[name]) for name in names})
+    def read(self, names: list[str], room: Room) -> Iterator[dict[str, pa.Array]]:
+        for start in range(0, self.rows, room.rows):
+            table = self.table.slice(start, room.rows)
+            yield {name: one_array(table[name]) for name in names}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A slice would pickle all of its table."""
+        columns = [pa.concat_arrays(column.chunks) for column in self.table.columns]
+        return TableShard, (pa.Table.from_arrays(columns, schema=self.table.schema), self.types)
 
 
 Shard = FileShard | TableShard
@@ -110,14 +90,17 @@ class Piece:
 
     shards: Sequence[Shard]
     batch_rows: int
+    reader_bytes: int
 
     @property
     def rows(self) -> int:
         return sum(shard.rows for shard in self.shards)
 
-    def read(self, names: list[str]) -> Iterator[Batch]:
+    def read(self, store: Store, names: list[str]) -> Iterator[Batch]:
         for shard in self.shards:
-            yield from shard.read(names, self.batch_rows)
+            batch_count = max(-(-shard.rows // self.batch_rows), 1)  # of equal rows, so that the last is no scrap
+            for columns in shard.read(names, Room(max(-(-shard.rows // batch_count), 1), self.reader_bytes, store)):
+                yield Batch(shard.origin, len(columns[names[0]]), columns)
 
 
 class Source:
@@ -127,20 +110,57 @@ class Source:
         entries = data if isinstance(data, list | tuple) else [data]
         if not entries:
             raise DataError("The list of data is empty. Give at least one Parquet file, folder or glob.")
-        shards = [shard for entry in entries for shard in _open_shards(entry)]
+        self._widths: dict[str, float] = {}
+        self._largest: Footer | None = None
+        shards = [shard for entry in entries for shard in self._open(entry)]
         self.folders = [e for e in entries if isinstance(e, str | os.PathLike) and os.path.isdir(os.path.expanduser(e))]
-        self.paths = [shard.path for shard in shards if isinstance(shard, FileShard)]
+        self.files = [shard.file for shard in shards if isinstance(shard, FileShard)]
+        self.paths = [file.path for file in self.files if not file.system]
         self.shards = [shard for shard in shards if shard.rows] or shards[:1]
         self.rows = sum(shard.rows for shard in self.shards)
-        self.names = list(dict.fromkeys(name for shard in self.shards for name in shard.types))
         self.origin = self.shards[0].origin + (" and the other shards" if len(self.shards) > 1 else "")
+        self._schemas = [next(run) for _, run in itertools.groupby(self.shards, lambda shard: id(shard.types))]
+        self.names = list(dict.fromkeys(name for shard in self._schemas for name in shard.types))
+
+    def _open(self, entry: Any) -> list[Shard]:
+        if not isinstance(entry, str | os.PathLike):
+            table = _open_table(entry)
+            self._widen({name: table.table[name].nbytes / max(table.rows, 1) for name in table.types})
+            return [table]
+        shards: list[Shard] = []
+        for footer in filter(None, for_each_file(read_footer, find_files(os.fspath(entry)))):
+            self._widen(footer.widths)
+            if footer.shard.rows and footer.largest_group_bytes > (self._largest or (0, -1))[1]:
+                self._largest = footer
+            same = shards and list(shards[-1].types.items()) == list(footer.shard.types.items())
+            shards.append(replace(footer.shard, types=shards[-1].types) if same else footer.shard)
+        if not shards:
+            name = public_name(os.fspath(entry))
+            raise DataError(f"Found no data at {name!r}. Give a Parquet file, a folder of them, or a glob.")
+        return shards
+
+    def _widen(self, widths: dict[str, float]) -> None:
+        self._widths |= {name: max(width, self._widths.get(name, 0)) for name, width in widths.items()}
+
+    def width(self, name: str) -> float:
+        """About the bytes of a value, once it is read."""
+        fixed = [stored.bit_width / 8 for stored in self.stored_types(name) if _is_fixed(stored)]
+        return max([self._widths.get(name, 0), *fixed])
+
+    def reader_bytes(self, names: list[str]) -> int:
+        """The least that a reader of these columns needs."""
+        return 0 if self._largest is None else self._largest.shard.reader_bytes(names)
+
+    def check(self) -> None:
+        """Refuse files that have changed or vanished since the job began."""
+        list(for_each_file(File.check, self.files))
 
     def stored_types(self, name: str) -> dict[pa.DataType, str]:
         """Each type that a column is stored in, with a shard that does so. Every shard must have the column."""
-        types = {shard.types[name]: shard.origin for shard in reversed(self.shards) if name in shard.types}
+        types = {shard.types[name]: shard.origin for shard in reversed(self._schemas) if name in shard.types}
         if not types:
             raise DataError(f"There is no column {name!r} in {self.origin}. {suggest(name, self.names)}")
-        for shard in self.shards:
+        for shard in self._schemas:
             if name not in shard.types:
                 raise DataError(
                     f"Column {name!r} is in {next(iter(types.values()))} but not in {shard.origin}. "
@@ -176,10 +196,10 @@ class Source:
                 raise DataError(f"Column {name!r} differs in type among {self.origin}. Give it one type.") from None
         return pa.schema(fields)
 
-    def pieces(self, rows: int) -> list[Piece]:
+    def pieces(self, rows: int, reader_bytes: int) -> list[Piece]:
         """Pieces of about `rows` rows. A larger row group is one piece, which is read in batches of that size."""
         cuts = [cut for shard in self.shards for cut in shard.cut(rows)]
-        return [Piece(cuts[group], rows) for group in batches([cut.rows for cut in cuts], rows)]
+        return [Piece(cuts[group], rows, reader_bytes) for group in batches([cut.rows for cut in cuts], rows)]
 
 
 def _common_type(types: Sequence[pa.DataType]) -> pa.DataType:
@@ -188,20 +208,21 @@ def _common_type(types: Sequence[pa.DataType]) -> pa.DataType:
     return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
 
 
-def _one_array(column: pa.ChunkedArray) -> pa.Array:
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()  # which always copies
+def for_each_file(function: Callable[[File], Result], files: Sequence[File]) -> Iterator[Result]:
+    """Objects in a store take a round trip each, so they are visited several at once."""
+    if not any(file.system for file in files):
+        yield from map(function, files)
+        return
+    with ThreadPoolExecutor(REMOTE_REQUESTS) as pool:
+        for start in range(0, len(files), 4 * REMOTE_REQUESTS):
+            yield from pool.map(function, files[start : start + 4 * REMOTE_REQUESTS])
 
 
-def is_model(metadata: pq.FileMetaData) -> bool:
-    return MODEL_KEY in (metadata.metadata or {})
+def _is_fixed(stored: pa.DataType) -> bool:
+    return pa.types.is_primitive(stored) and not pa.types.is_null(stored)
 
 
-def _open_shards(entry: Any) -> list[Shard]:
-    if isinstance(entry, str | os.PathLike):
-        shards: list[Shard] = [shard for path in _find_files(os.path.expanduser(entry)) if (shard := _open_file(path))]
-        if shards:
-            return shards
-        raise DataError(f"Found no data at {os.fspath(entry)!r}. Give a Parquet file, a folder of them, or a glob.")
+def _open_table(entry: Any) -> TableShard:
     if not isinstance(entry, Mapping) and not hasattr(entry, "__arrow_c_stream__"):
         raise DataError(
             f"Cannot read data of type {type(entry).__name__}. "
@@ -211,11 +232,11 @@ def _open_shards(entry: Any) -> list[Shard]:
         table = pa.table(
             {name: _to_column(name, entry[name]) for name in entry} if isinstance(entry, Mapping) else entry
         )
-    types = _column_types(table.schema, TableShard.origin)
+    types = column_types(table.schema, TableShard.origin)
     for at, (name, column) in enumerate(zip(types, table.columns, strict=True)):
         if column.type == pa.float64() and 0 < column.null_count == len(column):  # pandas' type for nothing at all
             table, types[name] = table.set_column(at, name, pa.nulls(len(column))), pa.null()
-    return [TableShard(table, types)]
+    return TableShard(table, types)
 
 
 def _to_column(name: str, values: Any) -> Any:
@@ -234,67 +255,3 @@ def _converting(what: str) -> Iterator[None]:
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         why = printable("; ".join(map(str, error.args)))
         raise DataError(f"Cannot read {what}: {why}. Give columns of one length, each of one type.") from None
-
-
-def _find_files(entry: str) -> list[str]:
-    """The files of a path or glob, sorted. As in Spark and Hive, names that start with _ or . are not data."""
-    if os.path.isfile(entry):
-        return [entry]
-    files = []
-    for match in [entry] if os.path.isdir(entry) else filter(_is_data, glob.glob(entry, recursive=True)):
-        files += [match] if os.path.isfile(match) else []
-        for folder, subfolders, names in os.walk(match, onerror=_refuse_folder, followlinks=True):
-            subfolders[:] = filter(_is_data, subfolders)
-            files += [os.path.join(folder, name) for name in names if _is_data(name)]
-    return sorted(set(map(os.path.normpath, files)))
-
-
-def _is_data(path: str) -> bool:
-    return not Path(path).name.startswith(("_", "."))
-
-
-def _refuse_folder(error: OSError) -> None:
-    if not isinstance(error, NotADirectoryError):
-        raise DataError(f"Cannot list {error.filename!r}: {reason(error)}. Make it readable, or leave it out.")
-
-
-def _open_file(path: str) -> FileShard | None:
-    """None for a model that was saved beside its data."""
-    with _open_parquet(path) as file:
-        if is_model(file.metadata):
-            return None
-        types = _column_types(file.schema_arrow, repr(path))
-        groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
-        coded = frozenset(
-            column.path
-            for number, column in enumerate(file.schema)
-            if types.get(column.path) in (pa.string(), TEXT)
-            and not any("DELTA" in encoding for group in groups for encoding in group.column(number).encodings)
-        )
-        return FileShard(path, types, dict(enumerate(group.num_rows for group in groups)), coded)
-
-
-@contextmanager
-def _open_parquet(path: str, dictionaries: list[str] | None = None) -> Iterator[pq.ParquetFile]:
-    try:
-        with pa.OSFile(path) as stream:
-            yield pq.ParquetFile(
-                stream,
-                read_dictionary=dictionaries,
-                pre_buffer=False,  # with a buffer size, this streams a row group instead of loading it
-                buffer_size=READ_BUFFER_BYTES,
-                coerce_int96_timestamp_unit="us",  # nanoseconds wrap after the year 2262
-                page_checksum_verification=True,
-                arrow_extensions_enabled=False,
-            )
-    except (OSError, pa.ArrowException, UnicodeError) as error:
-        raise DataError(
-            f"Cannot read {path!r} as Parquet: {reason(error)}. Replace it with a whole Parquet file, or leave it out."
-        ) from None
-
-
-def _column_types(schema: pa.Schema, origin: str) -> dict[str, pa.DataType]:
-    for name, count in Counter(schema.names).most_common(1):
-        if count > 1:
-            raise DataError(f"{count} columns of {origin} are named {name!r}. Give each a name of its own.")
-    return dict(zip(schema.names, schema.types, strict=True))

@@ -1,40 +1,78 @@
 """Running a function over all rows of a source, in parallel and in order, with a few batches in memory."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from rainforest.data.blocks import rows_per_block
+from rainforest.data.blocks import MIN_BLOCK_ROWS, rows_per_block
 from rainforest.data.source import Batch, Piece, Source
+from rainforest.options import Options
+from rainforest.runtime.budget import LEAST_SHARE, Need
+from rainforest.runtime.hiring import open_team
+from rainforest.runtime.jit import announcing_compilation
 from rainforest.runtime.progress import Progress
-from rainforest.runtime.team import open_team
+from rainforest.runtime.store import Store
+from rainforest.runtime.team import Team
 
 Result = TypeVar("Result")
 
-MAX_BATCHES_PER_TASK = 8  # a larger row group is read here, and its batches are dealt out
+AHEAD = 2  # results in hand for each worker
+MIN_SHARED_ROWS = 1 << 14  # fewer are not worth starting workers for
+
+# Parts of a worker's share. The coordinator's is for the results that it gathers, and for a long row group's reader.
+READER, BATCH, RESULTS = 0.35, 0.35, 0.3
 
 
-def map_batches(
-    function: Callable[[Batch], Result], source: Source, names: list[str], n_jobs: int, progress: Progress, phase: str
-) -> Iterator[Result]:
-    pieces = source.pieces(rows_per_block(len(names)))
+@dataclass(frozen=True)
+class Costs:
+    """The bytes that a function takes."""
 
-    def tasks() -> Iterator[Iterator[Batch]]:
-        for piece in pieces:
-            if _is_huge(piece):
-                yield from (iter([batch]) for batch in piece.read(names))
-            else:
-                yield piece.read(names)
+    working: float = 0  # for each row of a batch
+    result: float = 0  # for each row of its result
+    tables: int = 0  # whatever the rows
 
-    def run(batches: Iterator[Batch]) -> list[tuple[int, Result]]:
-        return [(batch.rows, function(batch)) for batch in batches]
 
-    alone = len(pieces) <= 1 and not any(map(_is_huge, pieces))
-    with progress.phase(phase, source.rows), open_team(1 if alone else n_jobs) as team:
-        for results in team.map(run, tasks()):
-            for rows, result in results:
+class Stream:
+    """Some columns of a source, and workers to go through them."""
+
+    def __init__(self, source: Source, names: list[str], costs: Costs, team: Team, progress: Progress) -> None:
+        self.share = team.share
+        self._source, self._names, self._costs, self._team, self._progress = source, names, costs, team, progress
+
+    def map(self, function: Callable[[Batch], Result]) -> Iterator[Result]:
+        names, team = self._names, self._team
+        rows = rows_per_block(len(names), _row_bytes(self._source, names, self._costs), int(team.share * BATCH))
+        most_rows = team.share * RESULTS / AHEAD / max(self._costs.result, 1)
+        rows = min(rows, max(int(most_rows), MIN_BLOCK_ROWS))
+
+        def tasks() -> Iterator[Piece | Batch]:
+            for piece in self._source.pieces(rows, int(team.share * READER)):
+                # A long row group is read here, and its batches are dealt out.
+                yield from piece.read(team.store, names) if piece.rows > min(most_rows, 8 * rows) else [piece]
+
+        def run(store: Store, task: Piece | Batch) -> list[tuple[int, Result]]:
+            batches = [task] if isinstance(task, Batch) else task.read(store, names)
+            return [(batch.rows, function(batch)) for batch in batches]
+
+        for results in team.map(run, tasks(), ahead=AHEAD):
+            for done, result in results:
                 yield result
-                progress.advance(rows)
+                self._progress.advance(done)
+        self._source.check()
 
 
-def _is_huge(piece: Piece) -> bool:
-    return piece.rows > MAX_BATCHES_PER_TASK * piece.batch_rows
+@contextmanager
+def open_stream(source: Source, names: list[str], costs: Costs, options: Options, phase: str) -> Iterator[Stream]:
+    row_bytes = max(_row_bytes(source, names, costs) / BATCH, costs.result * AHEAD / RESULTS)
+    share = max(LEAST_SHARE, int(MIN_BLOCK_ROWS * row_bytes))
+    need = Need(share, Need.tables + costs.tables, reading=max(source.reader_bytes(names) - int(share * READER), 0))
+    progress = Progress(options.progress)
+    if source.rows <= MIN_SHARED_ROWS:
+        options = replace(options, n_jobs=1)
+    with open_team(options, need) as team, announcing_compilation(progress.say), progress.phase(phase, source.rows):
+        yield Stream(source, names, costs, team, progress)
+
+
+def _row_bytes(source: Source, names: list[str], costs: Costs) -> float:
+    return AHEAD * sum(map(source.width, names)) + costs.working

@@ -1,18 +1,21 @@
 """The look at all drafts that precedes encoding: a sample of each ordered column, and its values if they are few."""
 
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numba import int64, uint64
 
+from rainforest.data.blocks import Stored
 from rainforest.data.drafts import Draft
 from rainforest.runtime.arrays import Array
+from rainforest.runtime.hashing import GOLDEN, scramble
 from rainforest.runtime.jit import kernel
 from rainforest.runtime.store import Store
 
 FEW_VALUES = 1024
 TABLE_BITS = 13
-GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 / phi: multiplying by it scatters neighbouring numbers
 
 
 @dataclass(frozen=True)
@@ -23,10 +26,10 @@ class Survey:
     distinct: Array | None  # None if there are more than FEW_VALUES
 
 
-def survey_draft(store: Store, columns: list[int], sampled: tuple[str, Array]) -> list[Survey]:
+def survey_draft(store: Store, sampled: tuple[Stored, Array], columns: list[int]) -> list[Survey]:
     """Task: survey some columns of a draft, given the rows of its that the sample has."""
-    name, rows = sampled
-    draft: Draft = store.get(f"draft-{name}")
+    stored, rows = sampled
+    draft: Draft = store.get(f"draft-{stored.name}")
     surveys = []
     for keys, missing in map(draft.keys, columns):
         if missing is None:
@@ -36,12 +39,19 @@ def survey_draft(store: Store, columns: list[int], sampled: tuple[str, Array]) -
     return surveys
 
 
-def combine(surveys: tuple[Survey, ...]) -> Survey:
-    """One column's survey, sorted, from those of its drafts."""
-    sample = np.sort(np.concatenate([survey.sample for survey in surveys])).astype(np.int64)
-    parts = [survey.distinct for survey in surveys if survey.distinct is not None]
-    distinct = _distinct(np.concatenate(parts)) if len(parts) == len(surveys) else None
-    return Survey(sample, None if distinct is None else np.sort(distinct))
+def combine(by_draft: Iterable[list[Survey]], sample_size: int) -> Iterator[Survey]:
+    """Each column's survey, sorted, from those of the drafts."""
+    samples: dict[int, Array] = defaultdict(lambda: np.empty(sample_size, np.int64))
+    filled: Counter[int] = Counter()
+    distinct: dict[int, Array | None] = defaultdict(lambda: np.empty(0, np.int64))
+    for surveys in by_draft:
+        for column, survey in enumerate(surveys):
+            samples[column][filled[column] : filled[column] + len(survey.sample)] = survey.sample
+            filled[column] += len(survey.sample)
+            known, new = distinct[column], survey.distinct
+            distinct[column] = None if known is None or new is None else _distinct(np.concatenate([known, new]))
+    for column, values in distinct.items():
+        yield Survey(np.sort(samples.pop(column)[: filled[column]]), None if values is None else np.sort(values))
 
 
 def sample_rows(firsts: Array, size: int, seed: int) -> list[Array]:
@@ -52,17 +62,10 @@ def sample_rows(firsts: Array, size: int, seed: int) -> list[Array]:
     rows = int(firsts[-1])
     runs = np.arange(min(size, rows) + 1)
     starts = runs * rows // max(len(runs) - 1, 1)
-    draws = _scramble(_scramble(np.array([seed], np.uint64)) + runs[1:].astype(np.uint64))
+    draws = scramble(scramble(np.array([seed])) + runs[1:].astype(np.uint64))
     chosen = starts[:-1] + (draws >> np.uint64(1)).astype(np.int64) % np.diff(starts)
     by_block = np.split(chosen, np.searchsorted(chosen, firsts[1:-1]))
     return [(numbers - first).astype(np.uint32) for numbers, first in zip(by_block, firsts[:-1], strict=True)]
-
-
-def _scramble(numbers: Array) -> Array:
-    for _ in range(3):
-        numbers = (numbers + np.uint64(1)) * GOLDEN
-        numbers ^= numbers >> np.uint64(32)
-    return numbers
 
 
 def _distinct(keys: Array) -> Array | None:
@@ -70,7 +73,7 @@ def _distinct(keys: Array) -> Array | None:
         return np.empty(0, np.int64)
     found = np.empty(FEW_VALUES + 1, np.int64)
     count = _find_distinct(keys, np.full(1 << TABLE_BITS, keys[0], np.int64), found)
-    return found[:count] if count <= FEW_VALUES else None
+    return found[:count].copy() if count <= FEW_VALUES else None
 
 
 @kernel

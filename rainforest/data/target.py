@@ -26,11 +26,15 @@ def settle_target(column: Column, survey: Survey | None, task: str, origin: str)
         return column
     levels = column.levels if distinct is None else to_arrow(distinct)
     if levels is None or len(levels) > MAX_CLASSES:
-        raise DataError(
-            f"{subject} has more than {MAX_CLASSES:,} values, the limit for classes. "
-            "Group them, or use task regression on numbers."
-        )
+        raise too_many_classes(column, origin)
     return Column(column.name, column.type, levels)
+
+
+def too_many_classes(column: Column, origin: str) -> DataError:
+    return DataError(
+        f"Target {column.name!r} of {origin} has more than {MAX_CLASSES:,} values, the limit for classes. "
+        "Group them, or use task regression on numbers."
+    )
 
 
 def _guess_task(column: Column, distinct: Array | None, subject: str) -> str:

@@ -12,11 +12,10 @@ import pyarrow.parquet as pq
 
 from rainforest.data.blocks import MAX_BLOCK_ROWS
 from rainforest.data.source import Batch, Source
-from rainforest.data.streaming import map_batches
+from rainforest.data.streaming import Costs, open_stream
 from rainforest.errors import OutputError, reason
 from rainforest.options import Declaration, Options
 from rainforest.runtime.output import PathLike, check_file, new_file, new_folder, resolve
-from rainforest.runtime.progress import Progress
 
 ROWS_PER_SHARD = 1_000_000
 
@@ -35,7 +34,9 @@ def check_output(path: PathLike, inputs: Sequence[PathLike], is_result: Callable
         raise OutputError(f"{os.fspath(path)!r} holds other Parquet data. Choose another name, or remove it first.")
 
 
-def write_predictions(tables: Iterable[pa.Table], schema: pa.Schema, out: PathLike, inputs: Sequence[PathLike]) -> None:
+def write_predictions(
+    tables: Iterable[pa.Table], schema: pa.Schema, out: PathLike, inputs: Sequence[PathLike], room: int
+) -> None:
     """Write Parquet or CSV, by the file's ending; `-` is CSV on standard output."""
     if os.fspath(out) == "-":
         sys.stdout.flush()
@@ -45,13 +46,16 @@ def write_predictions(tables: Iterable[pa.Table], schema: pa.Schema, out: PathLi
         raise OutputError(f"Cannot tell the format of {os.fspath(out)!r}. End its name in .parquet or .csv.")
     check_output(out, inputs, lambda older: "prediction" in older.schema.names)
     with new_file(out) as path:
-        (_write_csv if ending == ".csv" else _write_parquet)(tables, schema, str(path))
+        if ending == ".csv":
+            _write_csv(tables, schema, str(path))
+        else:
+            _write_parquet(tables, schema, str(path), room)
 
 
 def shard(data: Any, out: PathLike, rows_per_shard: int = ROWS_PER_SHARD, **options: Any) -> list[Path]:
     """Copy `data`, in order, to a new folder of Parquet shards with one schema. Returns their paths.
 
-    The options are `n_jobs` and `progress`.
+    The options are `n_jobs`, `memory`, `scratch` and `progress`.
     """
     rows_per_shard = Declaration("integer", "", least=1).check("rows_per_shard", rows_per_shard)
     run = Options.for_reading(options)
@@ -65,41 +69,55 @@ def shard(data: Any, out: PathLike, rows_per_shard: int = ROWS_PER_SHARD, **opti
     def to_table(batch: Batch) -> pa.Table:
         return pa.Table.from_arrays(batch.copy(schema), schema=schema)
 
-    tables = map_batches(to_table, source, source.names, run.n_jobs, Progress(run.progress), "shard")
-    return write_shards(tables, schema, out, source.rows, rows_per_shard)
+    row_bytes = sum(map(source.width, source.names))
+    with open_stream(source, source.names, Costs(row_bytes, row_bytes), run, "shard") as stream:
+        return write_shards(stream.map(to_table), schema, out, source.rows, rows_per_shard, stream.share)
 
 
 def write_shards(
-    tables: Iterable[pa.Table], schema: pa.Schema, out: PathLike, rows: int, rows_per_shard: int
+    tables: Iterable[pa.Table], schema: pa.Schema, out: PathLike, rows: int, rows_per_shard: int, room: int
 ) -> list[Path]:
     count = max(-(-rows // rows_per_shard), 1)
     names = [f"part-{number:0{max(len(str(count)), 5)}}.parquet" for number in range(count)]  # they sort in order
     with new_folder(out) as folder:
-        _write_parquet([], schema, str(folder / names[0]))  # which stays only if there are no rows
-        for number, groups in itertools.groupby(_row_groups(tables, rows_per_shard), key=lambda pair: pair[0]):
-            _write_parquet((group for _, group in groups), schema, str(folder / names[number]))
+        _write_parquet([], schema, str(folder / names[0]), room)  # which stays only if there are no rows
+        for number, own in itertools.groupby(_by_shard(tables, rows_per_shard), key=lambda pair: pair[0]):
+            _write_parquet((table for _, table in own), schema, str(folder / names[number]), room)
     return [Path(out, name) for name in names]
 
 
-def _row_groups(tables: Iterable[pa.Table], rows_per_shard: int) -> Iterator[tuple[int, pa.Table]]:
-    """The rows again, in groups that fill a block or end a shard, each with its shard's number."""
+def _by_shard(tables: Iterable[pa.Table], rows_per_shard: int) -> Iterator[tuple[int, pa.Table]]:
+    """The rows again, cut where shards end, each table with its shard's number."""
+    written = 0
+    for table in tables:
+        while len(table):
+            own = table.slice(0, rows_per_shard - written % rows_per_shard)
+            yield written // rows_per_shard, own
+            table, written = table.slice(len(own)), written + len(own)
+
+
+def _row_groups(tables: Iterable[pa.Table], most_bytes: int) -> Iterator[pa.Table]:
+    """The rows again, in groups that fill a block, or else these bytes."""
     held: list[pa.Table] = []
-    written = held_rows = 0
+    rows = size = 0
     for table in tables:
         held.append(table)
-        held_rows += len(table)
-        while held_rows >= (size := min(MAX_BLOCK_ROWS, rows_per_shard - written % rows_per_shard)):
+        rows, size = rows + len(table), size + table.nbytes
+        while rows >= MAX_BLOCK_ROWS or size >= most_bytes:
             joined = pa.concat_tables(held)
-            yield written // rows_per_shard, joined.slice(0, size)
-            held, held_rows, written = [joined.slice(size)], held_rows - size, written + size
-    if held_rows:
-        yield written // rows_per_shard, pa.concat_tables(held)
+            yield joined.slice(0, MAX_BLOCK_ROWS)
+            held = [joined.slice(MAX_BLOCK_ROWS)] if rows > MAX_BLOCK_ROWS else []
+            rows, size = sum(map(len, held)), sum(rest.nbytes for rest in held)
+            del joined
+    if rows:
+        yield pa.concat_tables(held)
 
 
-def _write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, path: str) -> None:
+def _write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, path: str, room: int) -> None:
     with pq.ParquetWriter(path, schema) as writer:
-        for table in tables:
-            writer.write_table(table)
+        for group in _row_groups(tables, room // 3):
+            writer.write_table(group)
+            del group
 
 
 def _write_csv(tables: Iterable[pa.Table], schema: pa.Schema, sink: Any) -> None:

@@ -1,130 +1,85 @@
 """Grows one tree on a team of workers, in two phases.
 
-Large nodes grow a level at a time: workers count their share of the blocks, and the coordinator sums their AVC sets
-and splits. Small nodes are set aside. When only those are left, the blocks are sorted by node, and each worker
-finishes a bundle of subtrees from a private copy of their rows.
+Large nodes grow a level at a time over all the blocks. Then the rows are parted by node, and each part is finished by
+one worker. All that is learned goes into a journal, from which a later coordinator can go on.
 """
 
+from collections import Counter
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
-import numpy as np
-
-from rainforest.data.blocks import MAX_BLOCK_VALUES
 from rainforest.data.dataset import Dataset
+from rainforest.grow.finisher import finish_part, piece_name
 from rainforest.grow.frontier import Frontier, concatenate, root_of
 from rainforest.grow.grower import Grower
 from rainforest.grow.job import Job
-from rainforest.grow.passes import Answer, Plan
-from rainforest.grow.records import assemble
+from rainforest.grow.journal import TOP, Journal, Top
+from rainforest.grow.records import Records
 from rainforest.grow.spies import Forecaster
-from rainforest.grow.tasks import Bundle, count_share, finish_bundle, sort_block
-from rainforest.model.tree import Tree
-from rainforest.runtime.arrays import batches
+from rainforest.grow.stage import Stage
 from rainforest.runtime.progress import Progress
 from rainforest.runtime.team import Team
-
-LEVEL_PASS_BYTES = 128 << 20
-MIN_SUBTREE_ROWS = 1 << 15  # less work than this is not worth sharing
-MAX_SUBTREE_ROWS = 1 << 19
-SUBTREES_PER_WORKER = 4
-
-
-class SharedRows:
-    """The blocks in a team's store, in a share of about equal rows for each worker."""
-
-    def __init__(self, job: Job, block_rows: dict[str, int], team: Team) -> None:
-        self.passes = self.avc_bytes = 0
-        self._job, self._team = job, team
-        self._shares: list[list[str]] = [[] for _ in range(min(team.size, len(block_rows)))]
-        loads = np.zeros(len(self._shares))
-        for name in sorted(block_rows, key=block_rows.__getitem__, reverse=True):
-            self._shares[loads.argmin()].append(name)
-            loads[loads.argmin()] += block_rows[name]
-
-    def sweep(self, plan: Plan) -> Answer:
-        self.passes += 1
-        answers = self._team.map(partial(count_share, self._team.store, self._job, plan), self._shares)
-        total = next(answers)
-        self.avc_bytes += total.nbytes
-        for answer in answers:
-            self.avc_bytes += answer.nbytes
-            total.add(answer)
-        return total
-
-
-def subtree_rows(dataset: Dataset, workers: int) -> int:
-    """The most rows in a node that is handed to one worker."""
-    fair_share = max(dataset.rows // (SUBTREES_PER_WORKER * workers), MIN_SUBTREE_ROWS)
-    return min(fair_share, MAX_SUBTREE_ROWS, max(MAX_BLOCK_VALUES // len(dataset.features), 1))
 
 
 class Coordinator:
     """Grows the tree of one data set, which uses up its blocks."""
 
-    def __init__(self, job: Job, dataset: Dataset, team: Team, progress: Progress) -> None:
-        self._dataset, self._team, self._progress = dataset, team, progress
-        self._rows = SharedRows(job, dataset.block_rows, team)
+    def __init__(self, job: Job, dataset: Dataset, team: Team, journal: Journal, progress: Progress) -> None:
+        self.by_level: list[dict[str, int]] = []
+        self._dataset, self._team, self._journal, self._progress = dataset, team, journal, progress
+        self._stage = Stage(job, dataset.blocks, team)
         forecast = Forecaster(job, dataset.sample) if job.method == "spies" else None
-        self._grower = Grower(job, self._rows, 1, LEVEL_PASS_BYTES, forecast)
-        self._subtree_rows = subtree_rows(dataset, team.size)
-        self._levels = self._subtrees = 0
+        self._grower = Grower(job, self._stage, Records(1), forecast)
 
-    def grow(self) -> Tree:
+    @property
+    def stats(self) -> Counter[str]:
+        return self._stage.stats + self._grower.stats
+
+    def grow(self) -> None:
+        """Leave the whole tree in the journal."""
+        grower, journal = self._grower, self._journal
         with self._progress.phase("grow", 2 * self._dataset.rows):  # each phase counts for the rows once
-            small_nodes = self._grow_large_nodes(self._root())
-            if len(small_nodes):
-                self._finish(small_nodes)
-            return assemble(self._grower.records, self._dataset.book, self._dataset.features)
+            top = journal.top() or self._root()
+            grower.records, grower.job = top.records, replace(grower.job, root_weight=top.root_weight)
+            top = self._grow_large_nodes(top)
+            journal.save_top(top, surely=True)
+            self._finish(top)
+            heirs = [(entry.first_piece, entry.roots) for entry in journal.entries]
+            journal.save_piece(TOP, top.records.to_piece(grower.job, heirs))
 
-    def stats(self) -> dict[str, Any]:
-        counted = self._grower.stats
-        return {
-            "passes": self._rows.passes + (self._subtrees > 0),
-            "levels": self._levels,
-            "subtrees": self._subtrees,
-            "survival_ratio": counted["alive_values"] / max(counted["values"], 1),
-            "false_prunings": counted["false_prunings"],
-            "avc_bytes": self._rows.avc_bytes,
-        }
-
-    def _root(self) -> Frontier:
-        job = self._grower.job
-        root = root_of(self._dataset, job.layout)
+    def _root(self) -> Top:
+        layout = self._grower.job.layout
+        root = root_of(self._dataset, layout)
         # The bounds want the root's centre at its mean, and gains are shares of its weight.
-        if job.layout.weighted:  # a first look gives the scale to measure them in
-            root = self._grower.measure(root).rescaled(job.layout)
-        if job.layout.extras:
+        if layout.weighted:  # a first look gives the scale to measure them in
+            root = self._grower.measure(root).rescaled(layout)
+        if layout.extras:
             root = self._grower.measure(root)
-        self._grower.job = replace(job, root_weight=root.weights[0])
-        return root.rescaled(job.layout)
+        return Top(Records(1), [root.rescaled(layout)], float(root.weights[0]))
 
-    def _grow_large_nodes(self, frontier: Frontier) -> Frontier:
-        """Returns the small nodes that are left to split."""
-        expected_levels = (self._dataset.rows // (self._subtree_rows + 1) + 1).bit_length()
-        set_aside = []
-        while len(frontier):
-            may_split = frontier.may_split(self._grower.job)
-            small = may_split & (frontier.rows <= self._subtree_rows)
-            large = frontier[may_split & ~small]
-            set_aside.append(frontier[small])
-            frontier = self._grower.step(frontier[~small])
-            self._levels = max(self._levels, int(large.depths.max(initial=-1)) + 1)
-            if self._levels <= expected_levels:
-                self._progress.advance(large.rows.sum() / expected_levels)
-        return concatenate(set_aside)
+    def _grow_large_nodes(self, top: Top) -> Top:
+        limits = self._grower.job.limits
+        expected_levels = (self._dataset.rows // (limits.bundle_rows + 1) + 1).bit_length()
+        for split, waiting in self._stage.levels(self._grower, concatenate(top.waiting), limits.part_rows):
+            top = top._replace(waiting=waiting)
+            self._journal.save_top(top)
+            if len(split):
+                self._count_level(split)
+                self._progress.advance(split.rows.sum() / expected_levels * (len(self.by_level) <= expected_levels))
+        return top
 
-    def _finish(self, nodes: Frontier) -> None:
-        grower, team, blocks = self._grower, self._team, list(self._dataset.block_rows)
-        self._subtrees = len(nodes)
-        nodes = nodes[np.argsort(-nodes.rows, kind="stable")]  # the largest first, so that workers end together
-        sort = partial(sort_block, team.store, grower.job, tuple(grower.records.history), nodes.ids)
-        bounds = np.array(list(team.map(sort, blocks)))
-        cuts = batches(nodes.rows, self._subtree_rows)
-        bundles = [Bundle(nodes[cut], blocks, bounds[:, cut.start : cut.stop + 1]) for cut in cuts]
-        results = team.map(partial(finish_bundle, team.store, grower.job), bundles)
-        for bundle, (records, stats) in zip(bundles, results, strict=True):
-            grower.records.graft(records, bundle.roots.ids)
-            grower.stats += stats
-            self._progress.advance(bundle.roots.rows.sum())
+    def _count_level(self, nodes: Frontier) -> None:
+        totals = {key: self._stage.stats[key] for key in ("passes", "avc_bytes")}
+        own = {key: total - sum(level[key] for level in self.by_level) for key, total in totals.items()}
+        self.by_level.append(
+            {"depth": int(nodes.depths.max()), "nodes": len(nodes), "rows": int(nodes.rows.sum())} | own
+        )
+
+    def _finish(self, top: Top) -> None:
+        parts = self._stage.part(top.waiting, top.records.history)
+        for finished in self._team.map(partial(finish_part, job=self._grower.job), parts):
+            for number in finished.pieces:
+                self._journal.save_piece(number, self._team.take(finished.site, piece_name(number)))
+            self._journal.save_part(finished.roots, finished.pieces)
+            self._grower.stats += finished.stats
+            self._progress.advance(finished.rows)

@@ -8,10 +8,12 @@
 5. Choose the best split among the alive values.
 
 The same code serves large nodes, whose rows are in all the workers' blocks, and subtrees, whose rows are in one.
+What does not fit a share of memory takes more passes: groups of nodes, groups of one node's columns, and windows of
+the partial AVC sets.
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -22,15 +24,16 @@ from rainforest.grow.passes import NO_ROWS, Answer, Counting, Plan, Rows
 from rainforest.grow.records import Records
 from rainforest.grow.routing import Routes
 from rainforest.grow.subtraction import inherit_intervals, subtract
-from rainforest.runtime.arrays import Array, batches
+from rainforest.runtime.arrays import Array, batches, joined
 from rainforest.splits.criteria import ENTROPY, ENTROPY_STEP, NO_GAIN
-from rainforest.splits.grid import Grid, choose_shifts, count_cells, is_open, make_grid, narrow_spans
-from rainforest.splits.partial import only_in, rows_of, tally
+from rainforest.splits.grid import NO_CODES, Grid, choose_shifts, count_cells, is_open, make_grid, narrow_spans
+from rainforest.splits.partial import cells_of, no_entries, only_in, rows_of, tally
 from rainforest.splits.pruning import find_alive
 from rainforest.splits.scales import is_too_coarse, reaches
-from rainforest.splits.search import Splits, choose_splits
+from rainforest.splits.search import Splits, better_of
 from rainforest.splits.sums import to_sums
 from rainforest.splits.values import WANTED, Counts
+from rainforest.splits.windows import END, START, Mark, Window, search_windows
 
 GAIN_TOLERANCE = 1e-12  # so that a gain equal to the minimum is not lost to rounding
 
@@ -38,36 +41,37 @@ Forecast = Callable[[Frontier, Plan], Array | None]
 
 
 class Grower:
-    """Grows the nodes with ids below `roots`. One pass holds at most about `pass_bytes` of concise AVC sets."""
+    """Adds the nodes that it settles to `records`."""
 
-    def __init__(self, job: Job, rows: Rows, roots: int, pass_bytes: int, forecast: Forecast | None = None) -> None:
-        self.job = job
-        self.records = Records(roots)
+    def __init__(self, job: Job, rows: Rows, records: Records, forecast: Forecast | None = None) -> None:
+        self.job, self.records = job, records
         self.stats: Counter[str] = Counter()
+        self.cells = 0  # in the concise AVC sets of the last step
         self._rows = rows
-        self._pass_cells = pass_bytes // (8 * (job.layout.lanes + job.layout.extras))
         self._forecast = forecast
         self._above: Counts | None = None  # the last level, if the next may subtract from it
 
     def step(self, frontier: Frontier) -> Frontier:
         """Settle these nodes. Returns their children, and any node that must be counted again."""
-        job = self.job
+        job, limits = self.job, self.job.limits
         may_split = frontier.may_split(job)
         if not job.layout.extras:  # the parent's split has given such a leaf's exact counts
             self.records.add_nodes(frontier[~may_split], job.layout)
             frontier, may_split = frontier[may_split], may_split[may_split]
         spans = frontier.spans_to_count(may_split)
-        shifts = choose_shifts(job.book, spans, frontier.rows, job.layout.lanes, job.method)
+        shifts = choose_shifts(job.book, spans, frontier.rows, job.layout.lanes, job.method, limits.node_cells)
         inherited = np.zeros(shifts.shape, bool)
         if self._above is not None:
             inherited = inherit_intervals(job.book, self._above, frontier, spans, shifts)
 
-        waiting = []
-        groups = batches(count_cells(spans, shifts).sum(axis=1), self._pass_cells)
+        cells = count_cells(spans, shifts).sum(axis=1)
+        self.cells = int(cells.sum())
+        groups = batches(np.where(cells > limits.node_cells, limits.pass_cells + 1, cells), limits.pass_cells)
+        waiting, counts = [], None
         for group in groups:
-            counts, left_waiting = self._settle(
-                frontier[group], make_grid(spans[group], shifts[group]), inherited[group]
-            )
+            del counts
+            grids = _by_columns(spans[group], shifts[group], limits.node_cells)
+            counts, left_waiting = self._settle(frontier[group], grids, inherited[group])
             waiting += left_waiting
         self._above = counts if len(groups) == 1 and not job.layout.extras else None
         return concatenate(waiting or [frontier[:0]])
@@ -78,31 +82,46 @@ class Grower:
         grid = make_grid(spans, np.zeros(spans.shape[:2], np.int32))
         return self._measured(nodes, self._rows.sweep(self._plan(nodes, grid)))
 
-    def _settle(self, nodes: Frontier, grid: Grid, inherited: Array) -> tuple[Counts, list[Frontier]]:
-        """Settle the nodes of one pass. Returns their counts, and the nodes that they leave waiting."""
-        layout = self.job.layout
-        plan = self._first_plan(nodes, grid)
-        answer = self._count(nodes, plan, inherited)
-        again, waiting = np.zeros(len(nodes), bool), []
+    def _settle(self, nodes: Frontier, grids: list[Grid], inherited: Array) -> tuple[Counts | None, list[Frontier]]:
+        """Settle the nodes of one pass, or one node in a pass for each grid. Returns the counts if one pass had them
+        all, and the nodes that are left waiting."""
+        job, waiting, best = self.job, [], None
+        spans, narrowed = np.empty_like(nodes.spans), np.empty_like(nodes.spans)
+        for grid in grids:
+            plan = self._first_plan(nodes, grid, may_forecast=len(grids) == 1)
+            answer = self._count(nodes, plan, inherited & is_open(grid.spans))
+            if best is None:
+                nodes, again = self._record(nodes, answer)
+                waiting += [nodes[again].rescaled(job.layout)] if again.any() else []
+                searched = np.flatnonzero(nodes.may_split(job) & ~again)
+            if len(searched) == 0:
+                return None, waiting
+            counts = Counts(job.layout, grid, answer.concise, nodes.sums)
+            narrow_spans(job.book, grid, counts.concise, narrowed)
+            np.copyto(spans, narrowed, where=best is None or is_open(grid.spans)[..., None])
+            floor = NO_GAIN if best is None else best.tests["gain"]
+            best = better_of(best, self._search(nodes, searched, counts, plan, answer.window, floor))
+        assert best is not None
+        return counts if len(grids) == 1 else None, [*waiting, self._split(replace(nodes, spans=spans), best)]
+
+    def _record(self, nodes: Frontier, answer: Answer) -> tuple[Frontier, Array]:
+        """Record the nodes that need not be counted again in a finer scale. Returns all, and which need to be."""
+        layout, again = self.job.layout, np.zeros(len(nodes), bool)
         if layout.extras:
             nodes = self._measured(nodes, answer)
             again = is_too_coarse(layout, nodes.scales, nodes.sums, nodes.extents)
-            waiting += [nodes[again].rescaled(layout)] if again.any() else []
         self.records.add_nodes(nodes[~again], layout)
-        counts = Counts(layout, grid, answer.concise, nodes.sums)
-        if len(searched := np.flatnonzero(nodes.may_split(self.job) & ~again)):
-            waiting.append(self._split(nodes, counts, self._search(nodes, searched, counts, plan, answer.entries)))
-        return counts, waiting
+        return nodes, again
 
     def _plan(self, nodes: Frontier, grid: Grid) -> Plan:
         own_rows = Counting(nodes.ids, is_open(grid.spans))
         return Plan(tuple(self.records.history), nodes.ids, nodes.scales, grid, [own_rows])
 
-    def _first_plan(self, nodes: Frontier, grid: Grid) -> Plan:
+    def _first_plan(self, nodes: Frontier, grid: Grid, may_forecast: bool) -> Plan:
         plan = self._plan(nodes, grid)
         if self.job.method == "avc":
             return replace(plan, wanted=grid.interval_cells(~grid.by_value(self.job.book)))
-        if self._forecast is not None and (likely := self._forecast(nodes, plan)) is not None:
+        if may_forecast and self._forecast is not None and (likely := self._forecast(nodes, plan)) is not None:
             return replace(plan, wanted=likely, speculative=True)
         return plan
 
@@ -118,24 +137,43 @@ class Grower:
     def _measured(self, nodes: Frontier, answer: Answer) -> Frontier:
         return replace(nodes, sums=to_sums(self.job.layout, answer.totals), extents=answer.extents)
 
-    def _search(self, nodes: Frontier, searched: Array, counts: Counts, plan: Plan, entries: list[Array]) -> Splits:
+    def _search(
+        self, nodes: Frontier, searched: Array, counts: Counts, plan: Plan, first: Window, floor: Array | float
+    ) -> Splits:
         job, grid = self.job, counts.grid
-        alive, _ = find_alive(job.book, job.rules, counts, reaches(job.layout, nodes.scales, nodes.extents), searched)
-        wanted = alive.states == WANTED
-        missed = wanted if plan.wanted is None else wanted & ~plan.wanted
+        reach = reaches(job.layout, nodes.scales, nodes.extents)
+        alive, _ = find_alive(job.book, job.rules, counts, reach, searched, floor)
+        if job.method == "avc":
+            alive.states[plan.wanted] = WANTED
+            alive.columns[searched] |= grid.cut_columns(job.book)[searched]
+        missed = alive.states == WANTED
         self.stats["values"] += int(nodes.rows[searched] @ grid.cut_columns(job.book)[searched].sum(axis=1))
-        self.stats["alive_values"] += sum(rows_of(part, job.layout) for part in entries)
-        entries = [only_in(wanted, part) for part in entries]
-        if missed.any():
-            second = self._rows.sweep(replace(plan, countings=(), wanted=missed, speculative=False))
-            entries += second.entries
-            self.stats["alive_values"] += sum(rows_of(part, job.layout) for part in second.entries)
-            if plan.speculative:
-                falsely_pruned = grid.pairs_of(np.flatnonzero(missed)) // len(job.book.listed)
-                self.stats["false_prunings"] += len(np.unique(falsely_pruned))
-        return choose_splits(job.book, job.rules, counts, alive, tally(np.concatenate(entries), job.layout))
+        known = no_entries(job.layout)
+        if plan.wanted is not None:
+            counted = missed & plan.wanted
+            counted[first.stop.cell :] = False
+            missed &= ~counted
+            self.stats["alive_values"] += sum(rows_of(part, job.layout) for part in first.parts)
+            known = np.concatenate([only_in(counted, first.parts.pop()) for _ in range(len(first.parts))])
+        if plan.speculative and missed.any():
+            falsely_pruned = grid.pairs_of(np.flatnonzero(missed)) // len(job.book.listed)
+            self.stats["false_prunings"] += len(np.unique(falsely_pruned))
+        return search_windows(job.book, job.rules, counts, alive, self._windows(plan, missed, known))
 
-    def _split(self, nodes: Frontier, counts: Counts, splits: Splits) -> Frontier:
+    def _windows(self, plan: Plan, missed: Array, known: Array) -> Iterator[tuple[Array, Mark]]:
+        """The known entries and those of the missed cells, tallied, with a pass for each window of those."""
+        layout, stop = self.job.layout, START
+        if not missed.any():
+            yield tally(known, layout), END
+            return
+        while stop != END:
+            window = self._rows.sweep(replace(plan, countings=(), wanted=missed, speculative=False, start=stop)).window
+            self.stats["alive_values"] += sum(rows_of(part, layout) for part in window.parts)
+            stop, cells = window.stop, cells_of(known)
+            window.parts.append(known[(window.start.cell <= cells) & (cells < stop.cell)])
+            yield tally(joined(window.parts), layout), stop
+
+    def _split(self, nodes: Frontier, splits: Splits) -> Frontier:
         """Record the splits that gain enough, and return their children."""
         job, scales = self.job, nodes.scales
         with np.errstate(over="ignore", under="ignore"):  # the square of a target may not be a float
@@ -144,9 +182,19 @@ class Grower:
         chosen = (splits.tests["gain"] != NO_GAIN) & (gains >= least)
         if not chosen.any():
             return nodes[:0]
-        spans = np.empty_like(nodes.spans)
-        narrow_spans(job.book, counts.grid, counts.concise, spans)
         splits = Splits(splits.tests[chosen], splits.lefts[chosen], splits.categories)
-        children = children_of(job, replace(nodes, spans=spans), np.flatnonzero(chosen), splits, self.records.born)
+        children = children_of(job, nodes, np.flatnonzero(chosen), splits, self.records.born)
         self.records.add_splits(Routes(nodes.ids[chosen], splits.tests, splits.categories), gains[chosen])
         return children
+
+
+def _by_columns(spans: Array, shifts: Array, most_cells: int) -> list[Grid]:
+    """The grid of some nodes; or for one that has too many cells, a grid for each of some groups of its columns."""
+    if len(spans) > 1:
+        return [make_grid(spans, shifts)]
+    grids = []
+    for columns in batches(count_cells(spans, shifts)[0], most_cells):
+        own = np.full_like(spans, NO_CODES)
+        own[:, columns] = spans[:, columns]
+        grids.append(make_grid(own, shifts))
+    return grids

@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass
 
+import pyarrow as pa
+
+from rainforest.data.blocks import Block
 from rainforest.data.codebook import Codebook
+from rainforest.grow.limits import Limits
 from rainforest.splits.criteria import Rules
 from rainforest.splits.sums import Layout
 
@@ -10,7 +14,10 @@ from rainforest.splits.sums import Layout
 @dataclass(frozen=True)
 class Job:
     book: Codebook
+    types: list[pa.DataType]  # of the features
+    form: Block  # with no rows
     layout: Layout
+    limits: Limits
     rules: Rules
     method: str
     max_depth: int

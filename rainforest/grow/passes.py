@@ -1,7 +1,7 @@
 """One pass: what it asks of some blocks, and the AVC sets that they answer with. Both phases run this."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -10,10 +10,12 @@ from rainforest.data.blocks import Block
 from rainforest.grow.job import Job
 from rainforest.grow.routing import Placement, Routes, catch_up
 from rainforest.runtime.arrays import Array, allocate
+from rainforest.runtime.memory import breathe
 from rainforest.splits.counting import Members, count, make_shares, weigh
 from rainforest.splits.grid import Grid
-from rainforest.splits.partial import collect, no_entries, want
+from rainforest.splits.partial import collect, want
 from rainforest.splits.scales import HIGH, LOW
+from rainforest.splits.windows import START, Mark, Window
 
 NO_ROWS = -1
 
@@ -34,6 +36,7 @@ class Plan:
     countings: Sequence[Counting]  # none in a second pass
     wanted: Array | None = None  # the cells to count by value
     speculative: bool = False  # whether most of those will prove pruned, so that sorting them first is waste
+    start: Mark = START  # of the window of partial AVC sets
 
 
 @dataclass
@@ -43,18 +46,21 @@ class Answer:
     concise: Array
     totals: Array  # a cell for each node, of the rows that were counted into it
     extents: Array
-    entries: list[Array] = field(default_factory=list)
+    window: Window
+    sent_bytes: int = 0  # by all the workers that it is the sum of
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in (self.concise, self.totals, self.extents, *self.entries))
+        return sum(array.nbytes for array in (self.concise, self.totals, self.extents, *self.window.parts))
 
-    def add(self, other: "Answer") -> None:
+    def add(self, other: "Answer") -> "Answer":
         self.concise += other.concise
         self.totals += other.totals
         np.minimum(self.extents[:, LOW], other.extents[:, LOW], out=self.extents[:, LOW])
         np.maximum(self.extents[:, HIGH], other.extents[:, HIGH], out=self.extents[:, HIGH])
-        self.entries += other.entries
+        self.window.merge(other.window)
+        self.sent_bytes += other.sent_bytes
+        return self
 
 
 class Rows(Protocol):
@@ -70,8 +76,11 @@ class OwnRows:
         self._job, self._block, self._placement = job, block, placement
 
     def sweep(self, plan: Plan) -> Answer:
-        self._placement = catch_up(self._placement, self._block, self._job.book, plan.history)
-        return sweep_blocks(self._job, plan, [(self._block, self._placement)])
+        return sweep_blocks(self._job, plan, [(self._block, self.placement(plan.history))])
+
+    def placement(self, history: Sequence[Routes]) -> Placement:
+        self._placement = catch_up(self._placement, self._block, self._job.book, history)
+        return self._placement
 
 
 def sweep_blocks(job: Job, plan: Plan, blocks: Iterable[tuple[Block, Placement]]) -> Answer:
@@ -79,17 +88,23 @@ def sweep_blocks(job: Job, plan: Plan, blocks: Iterable[tuple[Block, Placement]]
     width = layout.lanes + layout.extras
     concise = allocate((plan.grid.cells if plan.countings else 0, width), np.int64)
     concise.fill(0)
-    answer = Answer(concise, np.zeros((nodes, width), np.int64), np.zeros((nodes, 2)), [no_entries(layout)])
+    window = Window(layout, job.limits.entries, plan.start)
+    answer = Answer(concise, np.zeros((nodes, width), np.int64), np.zeros((nodes, 2)), window)
     if layout.regression:
         answer.extents[:, LOW], answer.extents[:, HIGH] = np.inf, -np.inf
-    wanted = None if plan.wanted is None else want(plan.grid, plan.wanted)
+    wanted, wanted_until = None, START
     for block, placement in blocks:
+        breathe()
         for ids, pairs in plan.countings:
             members = Members(placement.rows, placement.ranges[ids] * (ids != NO_ROWS)[:, None], plan.scales)
             shares = make_shares(block.rows, layout)
             weigh(block, layout, members, shares, answer.totals, answer.extents)
             count(block.codes, layout, plan.grid, members, shares, pairs, concise)
-        if wanted is not None:
+        if plan.wanted is not None:
+            if wanted is None or window.stop != wanted_until:
+                wanted, wanted_until = want(plan.grid, plan.wanted, window.start.cell, window.stop.cell), window.stop
             members = Members(placement.rows, placement.ranges[plan.nodes], plan.scales)
-            answer.entries += collect(block, job.book, layout, members, wanted)
+            for entries in collect(block, job.book, layout, members, wanted):
+                window.add(entries.copy())
+        del block, placement  # before the next is mapped
     return answer

@@ -1,19 +1,23 @@
-"""The nodes that have been settled, in order of arrival, and the finished tree that they make."""
+"""The nodes that one grower has settled, in order of arrival, and the piece of the tree that they make."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from copy import copy
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from rainforest.data.codebook import Codebook
 from rainforest.data.keys import HIGHEST_KEY, midpoints
-from rainforest.data.schema import Column
 from rainforest.grow.frontier import Frontier
+from rainforest.grow.job import Job
 from rainforest.grow.routing import Routes
-from rainforest.model.tree import LEAF, NODE, UNSEEN, Tree, first_children
+from rainforest.model.tree import LEAF, NODE, UNSEEN, Tree
 from rainforest.runtime.arrays import Array, offsets, runs
 from rainforest.splits.scales import mean_targets
-from rainforest.splits.search import SPLIT
 from rainforest.splits.sums import LANES, WEIGHT, Layout
+
+# The feature of a node that is a root of another piece. Its threshold is that piece's number, and its first child is
+# its place there.
+HANDED_ON = LEAF - 1
 
 
 @dataclass
@@ -21,92 +25,73 @@ class Records:
     """Lists of arrays, a batch of nodes at a time. Ids count up from 0 as nodes are born."""
 
     born: int
+    nbytes: int = 0  # roughly
     ids: list[Array] = field(default_factory=list)
     rows: list[Array] = field(default_factory=list)
     weights: list[Array] = field(default_factory=list)
     values: list[Array] = field(default_factory=list)
     history: list[Routes] = field(default_factory=list)
-    first_children: list[Array] = field(default_factory=list)
     gains: list[Array] = field(default_factory=list)
 
     def add_nodes(self, nodes: Frontier, layout: Layout) -> None:
         self.ids.append(nodes.ids)
-        self.rows.append(nodes.rows)
+        self.rows.append(nodes.rows.copy())
         self.weights.append(nodes.weights)
         if layout.regression:
             self.values.append(mean_targets(nodes.scales, nodes.sums, nodes.extents)[:, None])
         else:
             self.values.append(nodes.sums[:, LANES:] / nodes.sums[:, WEIGHT, None])
+        self.nbytes += nodes.sums.nbytes + NODE.itemsize * len(nodes)
 
     def add_splits(self, routes: Routes, gains: Array) -> None:
         self.history.append(routes)
         self.gains.append(gains)
-        self.first_children.append(self.born + 2 * np.arange(len(gains)))
         self.born += 2 * len(gains)
+        self.nbytes += routes.tests.nbytes + routes.categories.nbytes
 
-    def graft(self, subtrees: "Records", roots: Array) -> None:
-        """Take over records whose first ids stand for these nodes of ours."""
-        new_ids = np.append(roots, self.born + np.arange(subtrees.born - len(roots)))
-        self.born += subtrees.born - len(roots)
-        self.ids += [new_ids[ids] for ids in subtrees.ids]
-        self.history += [routes._replace(parents=new_ids[routes.parents]) for routes in subtrees.history]
-        self.first_children += [new_ids[ids] for ids in subtrees.first_children]
-        self.rows += subtrees.rows
-        self.weights += subtrees.weights
-        self.values += subtrees.values
-        self.gains += subtrees.gains
+    def snapshot(self) -> "Records":
+        return replace(self, **{name: copy(value) for name, value in vars(self).items()})
 
+    def to_piece(self, job: Job, heirs: Iterable[tuple[int, Array]]) -> Tree:
+        """The nodes by id. `heirs` has the number of each piece that goes on from this, and the ids of its roots."""
+        nodes = np.zeros(self.born, NODE)
+        nodes["feature"], nodes["missing"] = LEAF, UNSEEN
+        values = np.zeros((self.born, job.layout.values))
+        for ids, rows, weights, own_values in zip(self.ids, self.rows, self.weights, self.values, strict=True):
+            nodes["rows"][ids], nodes["weight"][ids], values[ids] = rows, weights, own_values
+        for number, ids in heirs:
+            nodes["feature"][ids], nodes["threshold"][ids] = HANDED_ON, number
+            nodes["first_child"][ids] = np.arange(len(ids))
+        if self.history:
+            parents = np.concatenate([routes.parents for routes in self.history])
+            tests = np.concatenate([routes.tests for routes in self.history])
+            nodes["first_child"][parents] = self.born + 2 * np.arange(-len(parents), 0)
+            nodes["gain"][parents] = np.concatenate(self.gains)
+            nodes["feature"][parents], nodes["missing"][parents] = tests["column"], tests["missing"]
+            nodes["threshold"][parents] = _thresholds(tests, job)
+        return Tree(nodes, values, *self._categories())
 
-def assemble(records: Records, book: Codebook, features: list[Column]) -> Tree:
-    """Number the nodes by the tree's shape, breadth first, and turn each pair of keys into a threshold."""
-    ids, routes = np.concatenate(records.ids), _joined(records.history)
-    nodes = np.zeros(records.born, NODE)
-    nodes["rows"][ids], nodes["weight"][ids] = np.concatenate(records.rows), np.concatenate(records.weights)
-    values = np.empty((records.born, records.values[0].shape[1]))
-    values[ids] = np.concatenate(records.values)
-
-    nodes["feature"], nodes["missing"] = LEAF, UNSEEN
-    category_runs = np.zeros((2, records.born), np.int64)
-    if records.history:
-        parents, tests = routes.parents, routes.tests
-        nodes["first_child"][parents] = np.concatenate(records.first_children)
-        nodes["gain"][parents] = np.concatenate(records.gains)
-        nodes["feature"][parents], nodes["missing"][parents] = tests["column"], tests["missing"]
-        nodes["threshold"][parents] = _thresholds(tests, book, features)
-        category_runs[:, parents] = tests["first_category"], tests["stop_category"]
-
-    order = _breadth_first(nodes)
-    nodes, (starts, stops) = nodes[order], category_runs[:, order]
-    nodes["first_child"] = first_children(nodes["feature"])
-    categories = routes.categories[runs(starts, stops)]
-    return Tree(
-        nodes, values[order], offsets(stops - starts), categories[:, 0].copy(), categories[:, 1].astype(np.int8)
-    )
+    def _categories(self) -> tuple[Array, Array, Array]:
+        named = [routes for routes in self.history if len(routes.categories)]
+        counts = np.zeros(self.born, np.int64)
+        for parents, tests, _ in named:
+            counts[parents] = tests["stop_category"] - tests["first_category"]
+        starts = offsets(counts)
+        categories, branches = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.int8)
+        for parents, tests, packed in named:
+            own = packed[runs(tests["first_category"], tests["stop_category"])]
+            places = runs(starts[parents], starts[parents + 1])
+            categories[places], branches[places] = own >> 1, own & 1
+        return starts, categories, branches
 
 
-def _joined(history: list[Routes]) -> Routes:
-    empty = Routes(np.empty(0, np.int64), np.empty(0, SPLIT), np.empty((0, 2), np.int32))
-    joined = Routes(*map(np.concatenate, zip(empty, *history, strict=True)))
-    starts = offsets([len(routes.categories) for routes in history])[:-1]
-    for end in ("first_category", "stop_category"):
-        joined.tests[end] += np.repeat(starts, [len(routes.tests) for routes in history])
-    return joined
-
-
-def _breadth_first(nodes: Array) -> Array:
-    levels = [np.zeros(1, np.int64)]
-    while len(firsts := nodes["first_child"][levels[-1][nodes["feature"][levels[-1]] != LEAF]]):
-        levels.append(np.stack([firsts, firsts + 1], axis=1).ravel())
-    return np.concatenate(levels)
-
-
-def _thresholds(tests: Array, book: Codebook, features: list[Column]) -> Array:
-    thresholds = np.full(len(tests), HIGHEST_KEY)
+def _thresholds(tests: Array, job: Job) -> Array:
+    book, thresholds = job.book, np.full(len(tests), HIGHEST_KEY)
     between_values = ~book.categorical[tests["column"]] & (tests["left_key"] != HIGHEST_KEY)
     for column in np.unique(tests["column"][between_values]):
         own = np.flatnonzero(between_values & (tests["column"] == column))
         if book.binned[column]:  # the last key of the left bin; codes count segments from 1
             thresholds[own] = book.segments_of(column)["key"][tests["left_code"][own]] - 1
         else:
-            thresholds[own] = midpoints(tests["left_key"][own], tests["right_key"][own], features[column].type)
+            thresholds[own] = midpoints(tests["left_key"][own], tests["right_key"][own], job.types[column])
     return thresholds

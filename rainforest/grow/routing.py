@@ -36,7 +36,7 @@ def catch_up(placement: Placement, block: Block, book: Codebook, history: Sequen
     ranges = placement.ranges
     for routes in history[placement.routed :]:
         children = np.empty((2 * len(routes.parents), 2), np.int64)
-        goes_left = np.empty(routes.categories[:, 0].max(initial=0) + 1, bool)
+        goes_left = np.empty((routes.categories.max(initial=0) >> 1) + 1, bool)
         spare = allocate((block.rows,), np.uint32)
         _route(block, book, routes, ranges[routes.parents], placement.rows, spare, goes_left, children)
         ranges = np.concatenate([ranges, children])
@@ -60,7 +60,7 @@ def _route(
         own = rows[start:stop]
         if book.categorical[test["column"]]:
             for at in range(test["first_category"], test["stop_category"]):
-                goes_left[routes.categories[at, 0]] = routes.categories[at, 1] == LEFT
+                goes_left[routes.categories[at] >> 1] = routes.categories[at] & 1 == LEFT
             lefts = _part_by_category(block, book, test, goes_left, own, spare)
         else:
             lefts = _part_by_threshold(block, book, test, own, spare)

@@ -17,9 +17,8 @@ from rainforest.splits.values import Counts
 
 MIN_SAMPLE_ROWS = 500  # in a node
 
-# Collecting more than this, in values for each row of a pass or in all, costs more than the pass that it saves.
+# Collecting more than this, in values for each row of a pass, costs more than the pass that it saves.
 MAX_VALUES_PER_ROW = 0.15
-MAX_VALUES = 1 << 22
 
 
 class Forecaster:
@@ -48,4 +47,4 @@ class Forecaster:
         likely = likely_cells(job.book, rules, counts, reaches(job.layout, nodes.scales, nodes.extents), searched)
         likely |= grid.interval_cells(job.book.categorical & ~grid.by_value(job.book))
         values = to_sums(job.layout, answer.concise[likely])[:, ROWS].sum() / share
-        return likely if values <= min(MAX_VALUES_PER_ROW * nodes.rows.sum(), MAX_VALUES) else None
+        return likely if values <= min(MAX_VALUES_PER_ROW * nodes.rows.sum(), job.limits.entries) else None

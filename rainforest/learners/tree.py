@@ -1,23 +1,43 @@
 """Training one tree."""
 
 import math
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from typing import Any
 
-from rainforest.data.dataset import Dataset, load_dataset
+import numpy as np
+
+from rainforest.data.dataset import Dataset, encode_dataset
+from rainforest.data.outline import outline_dataset
 from rainforest.data.roles import assign_roles
 from rainforest.data.source import Source
+from rainforest.errors import WorkerError
+from rainforest.grow.assembly import breadth_first
 from rainforest.grow.coordinator import Coordinator
 from rainforest.grow.job import Job
+from rainforest.grow.journal import TOP, Journal
+from rainforest.grow.limits import limits_for
+from rainforest.learners import needs
+from rainforest.learners.rehearsal import rehearsal_table
+from rainforest.model.file import ModelFile, write_model
 from rainforest.model.model import Model
+from rainforest.model.tree import UsedLevels
 from rainforest.options import Options
-from rainforest.runtime.jit import announcing_compilation
+from rainforest.runtime.checkpoint import Checkpoint, open_checkpoint
+from rainforest.runtime.hashing import fingerprint
+from rainforest.runtime.hiring import open_team
+from rainforest.runtime.jit import announcing_compilation, source_digest
 from rainforest.runtime.progress import Progress
-from rainforest.runtime.team import open_team
+from rainforest.runtime.scratch import Scratch
+from rainforest.runtime.store import Lost, Store
+from rainforest.runtime.team import Outgrown, Team
 from rainforest.splits.criteria import CRITERIA, Rules
 from rainforest.splits.sums import Layout
 
 NO_DEPTH_LIMIT = 2**62
+MOST_LOSSES = 5  # in a row, with nothing learned between
 
 
 def train(data: Any, target: str, **options: Any) -> Model:
@@ -25,30 +45,114 @@ def train(data: Any, target: str, **options: Any) -> Model:
 
     The options are listed by `rainforest train --help`, with `_` for `-`.
     """
-    return train_tree(Source(data), target, Options.from_keywords(options))
+    with trained(Source(data), target, Options.from_keywords(options)) as model:
+        return model
 
 
-def train_tree(source: Source, target: str, options: Options) -> Model:
-    progress = Progress(options.progress)
-    roles = assign_roles(source, target, options)
-    with announcing_compilation(progress.say), open_team(options.n_jobs, options.backend, options.scratch) as team:
-        dataset = load_dataset(source, roles, options, team, progress)
-        for name, why in dataset.left_out.items():
-            progress.say(f"Left out {name!r}: {why}.")
-        options, spilled_bytes = _settled(options, dataset), team.store.bytes_on_disk()
-        coordinator = Coordinator(_job(options, dataset), dataset, team, progress)
-        tree = coordinator.grow()
-    stats = {
-        "rows": dataset.rows,
-        "rows_skipped": source.rows - dataset.rows,
-        "left_out": dataset.left_out,
-        "workers": team.size,
-        "seconds": progress.seconds | {"total": progress.elapsed},
-        **coordinator.stats(),
-        "spilled_bytes": spilled_bytes,
-    }
-    features, tree = tree.without_unused_levels(dataset.features)
-    return Model(features, dataset.target, tree, options.of_model(), stats)
+@contextmanager
+def trained(source: Source, target: str, options: Options) -> Iterator[Model]:
+    """A new model. Its checkpoint stays until the block succeeds, so that saving it can fail without loss."""
+    with ExitStack() as stack:
+        run = _Run(source, target, options, stack.enter_context(closing(Scratch(options.scratch))))
+        if options.checkpoint is not None:
+            run.checkpoint = stack.enter_context(open_checkpoint(options.checkpoint, run.facts()))
+        with announcing_compilation(run.progress.say):
+            model = run.train()
+        yield model
+
+
+class _Run:
+    """One call of `train`, which may take more than one team. Blocks are only a cache, so each loads them anew."""
+
+    def __init__(self, source: Source, target: str, options: Options, scratch: Scratch) -> None:
+        self.progress = Progress(options.progress)
+        self.checkpoint: Checkpoint | None = None
+        self._source, self._options, self._scratch = source, options, scratch
+        self._roles = assign_roles(source, target, options)
+        self._journal: Journal | None = None
+        self._stats: Counter[str] = Counter()
+
+    def facts(self) -> dict[str, Any]:
+        """What can be compared with a checkpoint before the data is read."""
+        return {
+            "code: another version of rainforest": source_digest(),
+            "options": (self._roles.target.name, self._options.of_model()),
+            "data": (self._source.rows, self._roles.names, sum(file.stamp[0] for file in self._source.files)),
+        }
+
+    def train(self) -> Model:
+        need = needs.before_reading(self._source, self._roles, self._options.split_method)
+        losses = changes = 0
+        while True:
+            try:
+                with open_team(self._options, need, rehearse) as team:
+                    return self._train_on(team)
+            except Outgrown as outgrown:
+                need = needs.greater(need, outgrown.need)
+                self.progress.say("The data needs more of the budget for its categories. Reading it again.")
+            except Lost:
+                before, changes = changes, 0 if self._journal is None else self._journal.changes
+                losses = 1 if changes > before else losses + 1
+                if losses > MOST_LOSSES:
+                    raise WorkerError(
+                        "Workers, or their scratch files, keep being lost. See that they stay up and reach each other."
+                    ) from None
+                self._stats["restarts"] += 1
+                self.progress.say("Lost a worker's blocks. Reading the data again, to go on with the tree so far.")
+
+    def _train_on(self, team: Team) -> Model:
+        dataset, left_out = self._load(team)
+        options = _settled(self._options, dataset)
+        if self.checkpoint is not None:
+            self.checkpoint.require({"data: its values differ": dataset.fingerprint})
+        if self._journal is None:
+            self._journal = Journal(self.checkpoint or Store(self._scratch.folder, team.allotment.results))
+            if self._journal.top() is not None:
+                self.progress.say("Going on from the checkpoint.")
+        job = _job(options, dataset, team)
+        coordinator = Coordinator(job, dataset, team, self._journal, self.progress)
+        try:
+            coordinator.grow()
+        finally:
+            self._stats += coordinator.stats
+        self._source.check()
+        with self.progress.phase("write", 1):
+            file = _write(self._journal, dataset, options, job.layout, team)
+        return Model(file, self._report(dataset, left_out, team, coordinator.by_level))
+
+    def _load(self, team: Team) -> tuple[Dataset, dict[str, str]]:
+        source, roles, options = self._source, self._roles, self._options
+        team.require_files(source.files)
+        team.require_space(*needs.scratch_before_reading(source, roles))
+        outline = outline_dataset(source, roles, options, team, self.progress)
+        team.require_memory(needs.after_reading(outline))
+        team.require_space(*[needs.scratch_after_reading(outline)] * 2)
+        if self._journal is None:
+            for name, why in outline.left_out.items():
+                self.progress.say(f"Left out {name!r}: {why}.")
+        return encode_dataset(outline, options, team, self.progress), outline.left_out
+
+    def _report(self, dataset: Dataset, left_out: dict[str, str], team: Team, by_level: list[Any]) -> dict[str, Any]:
+        counted = self._stats
+        return {
+            "rows": dataset.rows,
+            "rows_skipped": self._source.rows - dataset.rows,
+            "left_out": left_out,
+            "workers": team.size,
+            "seconds": self.progress.seconds | {"total": self.progress.elapsed},
+            "levels": max((level["depth"] + 1 for level in by_level), default=0),
+            **{key: counted[key] for key in ("passes", "subtrees", "false_prunings", "avc_bytes", "restarts")},
+            "survival_ratio": counted["alive_values"] / max(counted["values"], 1),
+            "spilled_bytes": dataset.spilled_bytes,
+            "by_level": by_level,
+        }
+
+
+def rehearse() -> None:
+    """A small job that calls every kernel."""
+    table = rehearsal_table()
+    train(table, "y", max_depth=4, n_jobs=1, progress=False).predict(table, n_jobs=1, progress=False)
+    fingerprint(np.zeros((1, 1)), 0)
 
 
 def _settled(options: Options, dataset: Dataset) -> Options:
@@ -57,19 +161,31 @@ def _settled(options: Options, dataset: Dataset) -> Options:
     return replace(options, task="classification", criterion=options.criterion or "gini")
 
 
-def _job(options: Options, dataset: Dataset) -> Job:
+def _job(options: Options, dataset: Dataset, team: Team) -> Job:
     def rows(count_or_share: float) -> int:
         return count_or_share if isinstance(count_or_share, int) else math.ceil(count_or_share * dataset.rows)
 
     regression = options.task == "regression"
     layout = Layout(2 if regression else len(dataset.class_rows), regression, dataset.heaviest is not None)
+    form = dataset.sample.blank(0)
+    levels = [len(column.levels) for column in dataset.features if column.levels is not None]
     leaf_rows = rows(options.min_samples_leaf)
     return Job(
         dataset.book,
+        [column.type for column in dataset.features],
+        form,
         layout,
+        limits_for(team.share, team.size, dataset.rows, form, layout, levels),
         Rules(CRITERIA.index(options.criterion), leaf_rows),
         options.split_method,
         max_depth=options.max_depth or NO_DEPTH_LIMIT,
         min_split_rows=max(rows(options.min_samples_split), 2 * leaf_rows),
         min_gain=options.min_impurity_decrease,
     )
+
+
+def _write(journal: Journal, dataset: Dataset, options: Options, layout: Layout, team: Team) -> ModelFile:
+    used = UsedLevels(dataset.features, journal.pieces())
+    stretches = map(used.renumber, breadth_first(journal.piece, TOP, layout.values, team.store))
+    kept = team.allotment.results
+    return write_model(used.features, dataset.target, options.of_model(), stretches, kept, team.scratch.parent)

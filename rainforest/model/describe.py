@@ -6,6 +6,7 @@ import numpy as np
 
 from rainforest.data.schema import Column, family, spell
 from rainforest.errors import printable
+from rainforest.model.header import Header
 from rainforest.model.table import answers, node_table
 from rainforest.model.tree import Tree
 from rainforest.runtime.arrays import Array
@@ -15,18 +16,17 @@ MAX_LEVELS = 20
 MAX_CATEGORIES = 6
 
 
-def summarise(tree: Tree, features: list[Column], target: Column) -> str:
+def summarise(header: Header) -> str:
+    features, target, _, shape = header
     kind = "Regression tree" if target.levels is None else "Classification tree"
-    leaves, rows = len(tree.nodes) - len(tree.inner), tree.nodes["rows"][0]
-    size = f"{_count(leaves, 'leaf', 'leaves')}, depth {tree.depths()[-1]}"
-    return (
-        f"{kind} for {printable(target.name)}: {size}, from {_count(rows, 'row')} and {_count(len(features), 'column')}"
-    )
+    size = f"{_count((shape.nodes + 1) // 2, 'leaf', 'leaves')}, depth {shape.depth}"
+    origin = f"{_count(shape.rows, 'row')} and {_count(len(features), 'column')}"
+    return f"{kind} for {printable(target.name)}: {size}, from {origin}"
 
 
-def describe_tree(tree: Tree, features: list[Column], target: Column, max_depth: int | None) -> str:
+def describe_tree(tree: Tree, header: Header, max_depth: int | None) -> str:
     """Down to `max_depth`, or else as many whole levels as fit a few screens."""
-    depths = tree.depths()
+    features, target, depths = header.features, header.target, tree.depths()
     if max_depth is None:
         max_depth = min(depths[MAX_LINES] - 1 if len(depths) > MAX_LINES else MAX_LEVELS, MAX_LEVELS)
     shown = int(np.searchsorted(depths, max_depth, "right"))
@@ -35,7 +35,7 @@ def describe_tree(tree: Tree, features: list[Column], target: Column, max_depth:
     digits = _digits(tree.values[:shown])
     columns = {column.name: column for column in features}
 
-    lines, stack = [summarise(tree, features, target), ""], [(0, "all rows")]
+    lines, stack = [summarise(header), ""], [(0, "all rows")]
     while stack:
         number, condition = stack.pop()
         node = nodes[number]

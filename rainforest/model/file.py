@@ -1,26 +1,42 @@
-"""The model file: a Parquet table with a row for each node, and the columns and options as JSON in its metadata."""
+"""The model file: a Parquet table with a row for each node, and a header in its metadata.
+
+A model is held as the bytes of its file, in memory while they are few. It is written, checked and read a row group at
+a time, so it may be larger than memory.
+"""
 
 import hashlib
+import io
+import itertools
 import json
 import os
-from collections.abc import Sequence
-from typing import Any
+import shutil
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rainforest.data.buffers import to_arrow, to_binary, to_lists, values_of
-from rainforest.data.schema import Column, plain_type
-from rainforest.data.source import MODEL_KEY, is_model
+from rainforest.data.buffers import to_arrow, to_lists, values_of
+from rainforest.data.parquet import MODEL_KEY, is_model, one_array
+from rainforest.data.schema import Column
 from rainforest.data.writing import check_output
 from rainforest.errors import ModelFileError, reason
-from rainforest.model.tree import LEAF, NODE, RIGHT, UNSEEN, Tree, first_children
-from rainforest.runtime.arrays import Array
+from rainforest.model.header import FORMAT, Header, Shape, read_header, require, write_header
+from rainforest.model.tree import LEAF, NODE, RIGHT, UNSEEN, Tree, first_children, join_stretches
+from rainforest.runtime.arrays import Array, offsets
+from rainforest.runtime.memory import MIB, breathe
 from rainforest.runtime.output import PathLike, new_file, resolve
+from rainforest.runtime.scratch import default_parent, no_scratch
 
-FORMAT = 1
-CHECKSUM_KEY = b"rainforest.sha256"
+LEVELS_KEY, CHECKSUM_KEY = b"rainforest.levels", b"rainforest.sha256"
+GROUP_BYTES = 2 * MIB  # about, in a row group
+LOADED_BYTES = 32 * MIB  # a larger file is held on disk
+MOST_HEADER_BYTES = 2**31 - 1
 
 STORED_FIELDS = ("feature", "threshold", "missing", "rows", "weight", "gain")  # children follow from the order
 SCHEMA = pa.schema(
@@ -31,114 +47,209 @@ SCHEMA = pa.schema(
         ("branches", pa.list_(pa.int8())),
     ]
 )
+WRITING = {
+    "compression": "zstd",
+    "store_schema": False,
+    "write_statistics": False,
+    "use_dictionary": False,
+    "column_encoding": {"categories.list.element": "DELTA_BINARY_PACKED"},
+}
+DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError, pa.ArrowException)
 
-Contents = tuple[list[Column], Column, Tree, dict[str, Any]]
+
+class ModelFile:
+    def __init__(self, stream: IO[bytes], header: Header) -> None:
+        self.header = header
+        self._stream, self._seeking = stream, threading.RLock()
+        weakref.finalize(self, stream.close)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self._seeking:
+            self._stream.seek(0)
+            return _from_bytes, (self._stream.read(), self.header)
+
+    def stretches(self) -> Iterator[Tree]:
+        """Consecutive runs of the nodes. Children are numbered as in the whole tree."""
+        with self._seeking:
+            file = _open(self._stream)
+        inner_before = 0
+        for number in range(file.num_row_groups):
+            breathe()
+            with self._seeking:
+                stretch = _from_table(file.read_row_group(number, use_threads=False), inner_before)
+            inner_before += len(stretch.inner)
+            yield stretch
+
+    def save(self, path: PathLike) -> None:
+        check_model_path(path)
+        with new_file(path) as unfinished, unfinished.open("wb") as file, self._seeking:
+            self._stream.seek(0)
+            shutil.copyfileobj(self._stream, file)
 
 
 def check_model_path(path: PathLike, inputs: Sequence[PathLike] = ()) -> None:
     check_output(path, inputs, is_model)
 
 
-def write_model(path: PathLike, features: list[Column], target: Column, tree: Tree, options: dict[str, Any]) -> None:
-    check_model_path(path)
-    columns = [_column_to_json(column) for column in features]
-    described = {"format": FORMAT, "features": columns, "target": _column_to_json(target), "options": options}
-    header = json.dumps(described, separators=(",", ":")).encode()
-    arrays = [
-        *(to_arrow(tree.nodes[name]) for name in STORED_FIELDS),
-        to_lists(np.arange(len(tree.nodes) + 1) * tree.values.shape[1], to_arrow(tree.values.ravel())),
-        to_lists(tree.category_starts, to_arrow(tree.categories)),
-        to_lists(tree.category_starts, to_arrow(tree.branches)),
-    ]
-    with new_file(path) as file, pq.ParquetWriter(str(file), SCHEMA, compression="zstd", store_schema=False) as writer:
-        writer.write_table(pa.Table.from_arrays(arrays, schema=SCHEMA))
-        writer.add_key_value_metadata({MODEL_KEY: header, CHECKSUM_KEY: _checksum(header, tree)})
+def node_bytes(width: int, category_counts: Array) -> Array:
+    return NODE.itemsize + 8 * width + 4 * category_counts
 
 
-def read_model(path: PathLike) -> Contents:
-    """Everything is checked here, since the kernels trust the tree."""
+def write_model(
+    features: list[Column], target: Column, options: dict[str, Any], stretches: Iterable[Tree], kept: int, spill: Path
+) -> ModelFile:
+    """The model of these runs of nodes. Beyond `kept` bytes it goes to a nameless file in the folder `spill`."""
+    stream = tempfile.SpooledTemporaryFile(kept, dir=str(spill))  # noqa: SIM115 (the model owns it)
+    digest, measure = hashlib.sha256(), _Measure()
+    try:
+        with pq.ParquetWriter(stream, SCHEMA, **WRITING) as writer:
+            for group in _row_groups(stretches):
+                writer.write_table(_to_table(group))
+                _add_to(digest, group)
+                measure.add(group)
+            header = Header(features, target, options, measure.shape)
+            described, levels = write_header(header)
+            digest.update(described)
+            digest.update(levels)
+            writer.add_key_value_metadata({MODEL_KEY: described, LEVELS_KEY: levels, CHECKSUM_KEY: digest.hexdigest()})
+        stream.flush()
+    except OSError as error:
+        raise no_scratch(spill, error) from None
+    return ModelFile(stream, header)
+
+
+def read_model(path: PathLike) -> ModelFile:
+    """A copy of the file. Everything in it is checked here, since the kernels trust the tree."""
     name = repr(os.fspath(path))
     if not resolve(path).is_file():
         raise ModelFileError(f"There is no model file {name}. Give the file that training saved.")
     try:
-        with pa.OSFile(str(resolve(path))) as stream:
-            file = pq.ParquetFile(stream)
-            metadata = file.metadata.metadata
-            if not is_model(file.metadata):
+        with resolve(path).open("rb") as original:
+            metadata = _open(original).metadata
+            if not is_model(metadata):
                 raise ModelFileError(f"{name} holds Parquet data, not a model. Give the file that training saved.")
-            header = json.loads(metadata[MODEL_KEY])
-            if header["format"] > FORMAT:
-                raise ModelFileError(f"{name} is in model format {header['format']}, a later one. Upgrade rainforest.")
-            _require(file.schema_arrow.equals(SCHEMA), "its table has other columns")
-            tree = _tree_from(file.read(use_threads=False))
-        _require(_checksum(metadata[MODEL_KEY], tree) == metadata[CHECKSUM_KEY], "its checksum is wrong")
-        features, target = list(map(_column_from_json, header["features"])), _column_from_json(header["target"])
-        _check_tree(tree, features, target)
-        return features, target, tree, dict(header["options"])
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError, pa.ArrowException) as error:
+            metadata = metadata.metadata
+            described = json.loads(metadata[MODEL_KEY])
+            if described["format"] > FORMAT:
+                raise ModelFileError(
+                    f"{name} is in model format {described['format']}, a later one. Upgrade rainforest."
+                )
+            model = ModelFile(_copy_of(original), read_header(described, metadata[LEVELS_KEY]))
+        model.header = model.header._replace(shape=_check(model, metadata))
+        return model
+    except DAMAGE as error:
         raise ModelFileError(
             f"{name} is not a whole rainforest model: {reason(error)}. Copy it again, or train it again."
         ) from None
 
 
-def _tree_from(table: pa.Table) -> Tree:
-    arrays = {name: table[name].combine_chunks() for name in SCHEMA.names}
+class _Measure:
+    """The shape of a tree, from its stretches in order."""
+
+    def __init__(self) -> None:
+        self.shape = Shape(0, 0, 0, 0, ())
+        self.inner = 0
+        self._level_end = 1
+
+    def add(self, stretch: Tree) -> None:
+        nodes, categories, depth, rows, tested = self.shape
+        inner_before = self.inner + offsets(stretch.nodes["feature"] != LEAF)
+        while self._level_end <= nodes + len(stretch.nodes):
+            next_end = 1 + 2 * int(inner_before[self._level_end - nodes])
+            if next_end <= self._level_end:
+                break
+            self._level_end, depth = next_end, depth + 1
+        self.inner = int(inner_before[-1])
+        rows = rows or int(stretch.nodes["rows"][0])
+        tested = tuple(sorted({*tested, *np.unique(stretch.nodes["feature"]).tolist()} - {LEAF}))
+        self.shape = Shape(nodes + len(stretch.nodes), categories + len(stretch.categories), depth, rows, tested)
+
+
+def _open(stream: IO[bytes]) -> pq.ParquetFile:
+    return pq.ParquetFile(stream, pre_buffer=False, thrift_string_size_limit=MOST_HEADER_BYTES)
+
+
+def _copy_of(original: IO[bytes]) -> IO[bytes]:
+    """So that the model stays as it was checked, whatever becomes of its file."""
+    spill = default_parent() if original.seek(0, os.SEEK_END) > LOADED_BYTES else None
+    copy = io.BytesIO() if spill is None else tempfile.TemporaryFile(dir=spill)  # noqa: SIM115 (the model owns it)
+    original.seek(0)
+    shutil.copyfileobj(original, copy)
+    return copy
+
+
+def _from_bytes(contents: bytes, header: Header) -> ModelFile:
+    return ModelFile(io.BytesIO(contents), header)
+
+
+def _row_groups(stretches: Iterable[Tree]) -> Iterator[Tree]:
+    """The nodes again, cut at places that depend only on the tree."""
+    held: list[Tree] = []
+    filled = 0
+    for stretch in stretches:
+        ends = filled + np.cumsum(node_bytes(stretch.values.shape[1], np.diff(stretch.category_starts)))
+        cuts = np.flatnonzero(np.diff(ends // GROUP_BYTES, prepend=0)) + 1
+        for start, stop in itertools.pairwise([0, *cuts]):
+            yield join_stretches([*held, stretch.stretch(start, stop)])
+            held = []
+        if (start := cuts[-1] if len(cuts) else 0) < len(ends):
+            held.append(stretch.stretch(start, len(ends)))
+        filled = ends[-1] % GROUP_BYTES
+    if held:
+        yield join_stretches(held)
+
+
+def _to_table(group: Tree) -> pa.Table:
+    arrays = [
+        *(to_arrow(group.nodes[name]) for name in STORED_FIELDS),
+        to_lists(np.arange(len(group.nodes) + 1) * group.values.shape[1], to_arrow(group.values.ravel())),
+        to_lists(group.category_starts, to_arrow(group.categories)),
+        to_lists(group.category_starts, to_arrow(group.branches)),
+    ]
+    return pa.Table.from_arrays(arrays, schema=SCHEMA)
+
+
+def _from_table(table: pa.Table, inner_before: int) -> Tree:
+    require(table.schema.equals(SCHEMA), "its table has other columns")
+    arrays = {name: one_array(table[name]) for name in SCHEMA.names}
     nodes = np.zeros(len(table), NODE)
     for name in STORED_FIELDS:
         nodes[name] = values_of(arrays[name])
-    nodes["first_child"] = first_children(nodes["feature"])
-    values, categories, branches = (values_of(arrays[n].flatten()).copy() for n in ("values", "categories", "branches"))
+    nodes["first_child"] = first_children(nodes["feature"], inner_before)
+    values, categories, branches = (values_of(arrays[n].flatten()) for n in ("values", "categories", "branches"))
     starts = values_of(arrays["categories"].offsets).astype(np.int64)
     return Tree(nodes, values.reshape(len(nodes), -1), starts, categories, branches)
 
 
-def _check_tree(tree: Tree, features: list[Column], target: Column) -> None:
-    nodes, inner = tree.nodes, tree.inner
-    _require(len(nodes) == 1 + 2 * len(inner) and (nodes["first_child"][inner] > inner).all(), "its nodes are no tree")
-    _require(_within(nodes["feature"], LEAF, len(features) - 1), "a node tests an unknown column")
-    _require(_within(nodes["missing"], UNSEEN, RIGHT) and _within(tree.branches, 0, RIGHT), "a branch is unknown")
-    _require(tree.values.shape[1] == (1 if target.levels is None else len(target.levels)), "values do not fit classes")
+def _add_to(digest: Any, group: Tree) -> None:
+    for array in (*(group.nodes[name] for name in STORED_FIELDS), *group[1:]):
+        digest.update(np.ascontiguousarray(array))
+
+
+def _check(model: ModelFile, metadata: dict[bytes, bytes]) -> Shape:
+    features, target, _, shape = model.header
     levels = np.array([-1 if column.levels is None else len(column.levels) for column in features] + [-1])
-    has_categories = np.diff(tree.category_starts) > 0
-    _require(
-        (has_categories == (levels[nodes["feature"]] >= 0)).all()
-        and len(tree.categories) == len(tree.branches) == tree.category_starts[-1]
-        and _within(tree.categories, 0, levels[tree.category_features()] - 1),
-        "categories do not fit their columns",
-    )
+    digest, measure = hashlib.sha256(), _Measure()
+    for group in model.stretches():
+        nodes, inner = group.nodes, group.inner
+        require((nodes["first_child"][inner] > measure.shape.nodes + inner).all(), "its nodes are no tree")
+        require(_within(nodes["feature"], LEAF, len(features) - 1), "a node tests an unknown column")
+        require(_within(nodes["missing"], UNSEEN, RIGHT) and _within(group.branches, 0, RIGHT), "a branch is unknown")
+        require(group.values.shape[1] == (1 if target.levels is None else len(target.levels)), "values do not fit")
+        require(
+            ((np.diff(group.category_starts) > 0) == (levels[nodes["feature"]] >= 0)).all()
+            and len(group.categories) == len(group.branches) == group.category_starts[-1]
+            and _within(group.categories, 0, levels[group.category_features()] - 1),
+            "categories do not fit their columns",
+        )
+        _add_to(digest, group)
+        measure.add(group)
+    digest.update(metadata[MODEL_KEY])
+    digest.update(metadata[LEVELS_KEY])
+    require(digest.hexdigest().encode() == metadata[CHECKSUM_KEY], "its checksum is wrong")
+    require(measure.shape == shape and shape.nodes == 1 + 2 * measure.inner, "its nodes are no tree")
+    return measure.shape
 
 
 def _within(values: Array, low: Any, high: Any) -> bool:
     return bool(((low <= values) & (values <= high)).all())
-
-
-def _require(holds: Any, otherwise: str) -> None:
-    if not holds:
-        raise ValueError(otherwise)
-
-
-def _checksum(header: bytes, tree: Tree) -> bytes:
-    digest = hashlib.sha256(header)
-    for array in (*(tree.nodes[name] for name in STORED_FIELDS), *tree[1:]):
-        digest.update(array.tobytes())
-    return digest.hexdigest().encode()
-
-
-def _column_to_json(column: Column) -> dict[str, Any]:
-    zoned = pa.types.is_timestamp(column.type) and column.type.tz is not None
-    levels = None if column.levels is None else column.levels.to_pylist()
-    if levels and column.is_text:
-        levels = [level.decode(errors="surrogateescape") for level in levels]
-    stored_type = pa.timestamp(column.type.unit) if zoned else column.type
-    return {"name": column.name, "type": str(stored_type), "utc": zoned, "levels": levels}
-
-
-def _column_from_json(described: dict[str, Any]) -> Column:
-    arrow_type = pa.type_for_alias(described["type"])
-    column = Column(str(described["name"]), pa.timestamp(arrow_type.unit, "UTC") if described["utc"] else arrow_type)
-    _require(plain_type(column.type) == column.type, "a column has an unknown type")
-    if (levels := described["levels"]) is None:
-        return column
-    if column.is_text:
-        return Column(column.name, column.type, to_binary([text.encode(errors="surrogateescape") for text in levels]))
-    return Column(column.name, column.type, to_arrow(np.array(levels, np.int64)))

@@ -3,14 +3,14 @@
 import numpy as np
 import pyarrow as pa
 
-from rainforest.data.buffers import nulls_of, numpy_type, values_of
+from rainforest.data.buffers import numpy_type
 from rainforest.data.keys import HIGHEST_KEY, Keys, from_keys, read_keys, to_keys
 from rainforest.data.schema import Column, family, plain_type, read_levels, translate
 from rainforest.data.source import Source
+from rainforest.data.vocabulary import Vocabulary
 from rainforest.errors import DataError
 from rainforest.runtime.arrays import Array
 
-NEW_LEVEL = -1
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
@@ -32,10 +32,11 @@ def check_columns(source: Source, columns: list[Column]) -> None:
                 )
 
 
-def comparable_keys(array: pa.Array, column: Column) -> Keys:
+def comparable_keys(array: pa.Array, column: Column, vocabulary: Vocabulary | None) -> Keys:
     """Keys that compare with the column's thresholds just as the array's values do; for categories, positions."""
-    if column.levels is not None:
-        return level_positions(array, column)
+    if vocabulary is not None:
+        positions, levels = read_levels(array, column.type)
+        return translate(positions, vocabulary.find(levels))
     given = plain_type(array.type)
     keys = read_keys(array, given)
     if pa.types.is_null(given) or given == column.type:
@@ -44,15 +45,6 @@ def comparable_keys(array: pa.Array, column: Column) -> Keys:
     if family(column.type) == "numbers":
         return Keys(to_keys(_round_up(values, numpy_type(column.type))), keys.missing)
     return Keys(_convert_ticks(values.astype(np.int64), _tick(given), _tick(column.type)), keys.missing)
-
-
-def level_positions(array: pa.Array, column: Column) -> Keys:
-    import pyarrow.compute as pc
-
-    positions, levels = read_levels(array, column.type)
-    found = pc.index_in(levels, value_set=column.levels)
-    new = nulls_of(found)
-    return translate(positions, values_of(found) if new is None else np.where(new, NEW_LEVEL, values_of(found)))
 
 
 def _round_up(values: Array, dtype: np.dtype) -> Array:

@@ -43,10 +43,12 @@ def answers(tree: Tree, target: Column) -> pa.Array:
     """What each node predicts: its mean, or its heaviest class, and of equal ones the first."""
     if target.levels is None:
         return to_arrow(tree.values[:, 0])
+    return labels_of(target).take(to_arrow(tree.values.argmax(1)))
+
+
+def labels_of(target: Column) -> pa.Array:
     labels = target.level_values()
-    return (labels.cast(pa.string()) if labels.type == pa.large_string() else labels).take(
-        to_arrow(tree.values.argmax(1))
-    )
+    return labels.cast(pa.string()) if labels.type == pa.large_string() else labels
 
 
 def _pick(texts: list[str], positions: Array, nulls: Array) -> pa.Array:

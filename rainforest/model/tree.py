@@ -1,5 +1,7 @@
 """A finished tree, as flat arrays. Nodes are numbered breadth first from the root, 0; siblings are neighbours."""
 
+import itertools
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,15 +9,16 @@ import numpy as np
 
 from rainforest.data.buffers import to_arrow
 from rainforest.data.schema import Column
-from rainforest.runtime.arrays import Array
+from rainforest.runtime.arrays import Array, batches, offsets
 
 LEAF = -1
 LEFT, RIGHT, UNSEEN = 0, 1, -1  # branches
+CATEGORIES_AT_ONCE = 1 << 18
 
 NODE = np.dtype(
     [
         ("feature", np.int32),  # LEAF at a leaf
-        ("first_child", np.int32),
+        ("first_child", np.uint32),
         ("threshold", np.int64),  # the key of the greatest value that goes left; HIGHEST_KEY for "is missing"
         ("missing", np.int8),  # the branch of missing values; UNSEEN if the node had none
         ("rows", np.int64),
@@ -26,13 +29,15 @@ NODE = np.dtype(
 )
 
 
-def first_children(features: Array) -> Array:
+def first_children(features: Array, inner_before: int) -> Array:
     """Each node's first child, which follows from which nodes are leaves; 0 at a leaf."""
     inner = features != LEAF
-    return np.where(inner, 2 * np.cumsum(inner) - 1, 0)
+    return np.where(inner, 2 * (inner_before + np.cumsum(inner)) - 1, 0)
 
 
 class Tree(NamedTuple):
+    """A whole tree, or a *stretch* of its nodes."""
+
     nodes: Array
     values: Array  # nodes x classes, the shares of the weight; or nodes x 1, the mean
     category_starts: Array  # node n saw categories[category_starts[n]:category_starts[n + 1]], which are sorted
@@ -65,13 +70,43 @@ class Tree(NamedTuple):
         """The feature of each of `categories`."""
         return np.repeat(self.nodes["feature"], np.diff(self.category_starts))
 
-    def without_unused_levels(self, features: list[Column]) -> tuple[list[Column], "Tree"]:
-        """The features with only the levels that some node names, and this tree in their terms."""
-        owners, categories, kept = self.category_features(), self.categories.copy(), []
-        for number, feature in enumerate(features):
-            if feature.levels is not None:
-                own = owners == number
-                used, categories[own] = np.unique(categories[own], return_inverse=True)
-                feature = replace(feature, levels=feature.levels.take(to_arrow(used)))
-            kept.append(feature)
-        return kept, self._replace(categories=categories)
+    def stretch(self, start: int, stop: int) -> "Tree":
+        starts = self.category_starts[start : stop + 1]
+        named = slice(starts[0], starts[-1])
+        own = slice(start, stop)
+        return Tree(self.nodes[own], self.values[own], starts - starts[0], self.categories[named], self.branches[named])
+
+
+def join_stretches(stretches: Sequence[Tree]) -> Tree:
+    nodes, values, starts, categories, branches = zip(*stretches, strict=True)
+    return Tree(
+        np.concatenate(nodes, dtype=NODE),
+        np.concatenate(values),
+        offsets(np.concatenate([np.diff(own) for own in starts])),
+        np.concatenate(categories),
+        np.concatenate(branches),
+    )
+
+
+class UsedLevels:
+    """Features with only the levels that some node names."""
+
+    def __init__(self, features: list[Column], pieces: Iterable[Tree]) -> None:
+        self._firsts = offsets([0 if column.levels is None else len(column.levels) for column in features])
+        used = np.zeros(self._firsts[-1], bool)
+        for piece in pieces if len(used) else ():
+            for some in batches(np.diff(piece.category_starts), CATEGORIES_AT_ONCE):
+                used[self._places(piece.stretch(some.start, some.stop))] = True
+        self._positions = np.empty(len(used), np.int32)
+        self.features = []
+        for column, (start, stop) in zip(features, itertools.pairwise(self._firsts), strict=True):
+            self._positions[start:stop] = np.cumsum(used[start:stop], dtype=np.int32) - 1
+            levels = None if column.levels is None else column.levels.filter(to_arrow(used[start:stop]))
+            self.features.append(replace(column, levels=levels))
+
+    def renumber(self, stretch: Tree) -> Tree:
+        """The nodes in the terms of those features."""
+        return stretch._replace(categories=self._positions[self._places(stretch)])
+
+    def _places(self, stretch: Tree) -> Array:
+        return self._firsts[stretch.category_features()] + stretch.categories

@@ -7,8 +7,11 @@ from rainforest.data.codebook import last_at_most
 from rainforest.data.keys import HIGHEST_KEY
 from rainforest.data.schema import Column
 from rainforest.data.source import Batch
+from rainforest.data.vocabulary import Vocabulary
+from rainforest.model.file import ModelFile
+from rainforest.model.header import Header
 from rainforest.model.inputs import comparable_keys
-from rainforest.model.tree import LEAF, UNSEEN, Tree
+from rainforest.model.tree import LEAF, LEFT, RIGHT, UNSEEN, Tree
 from rainforest.runtime.arrays import Array, allocate
 from rainforest.runtime.jit import kernel
 
@@ -16,54 +19,84 @@ TILE_ROWS = 64  # walked together, so that their waits on memory overlap
 
 STEP = np.dtype(
     [
-        ("threshold", np.int64),
+        ("threshold", np.int64),  # for a test of categories, where they start
         ("first_child", np.uint32),  # a leaf leads back to itself, so the walk needs no branch
         ("input", np.uint32),
-        ("missing", np.uint8),
-        ("heavier", np.uint8),
-        ("categorical", np.bool_),
+        ("categories", np.uint32),  # how many
+        ("missing", np.int8),
+        ("heavier", np.int8),
     ],
     align=True,
 )
 
 
-class Walker:
-    """Finds the leaves of one tree. It reads only the columns that the tree tests."""
+def walker_bytes(header: Header) -> int:
+    levels = sum(len(column.levels) for column in header.features if column.levels is not None)
+    return (
+        header.shape.nodes * (STEP.itemsize + (12 if header.target.levels is None else 6))
+        + 4 * header.shape.categories
+        + 16 * levels
+    )
 
-    def __init__(self, tree: Tree, features: list[Column]) -> None:
-        nodes, inner = tree.nodes, tree.nodes["feature"] != LEAF
-        used, inputs = np.unique(nodes["feature"][inner], return_inverse=True)
-        self.columns = [features[number] for number in used]
-        self._tree = tree
-        self._steps = steps = np.zeros(len(nodes), STEP)
-        steps["first_child"] = np.where(inner, nodes["first_child"], np.arange(len(nodes)))
-        steps["input"][inner] = inputs
-        steps["heavier"] = tree.heavier_branches()
-        steps["missing"] = np.where(nodes["missing"] == UNSEEN, steps["heavier"], nodes["missing"]) * inner
-        steps["threshold"] = np.where(inner, nodes["threshold"], HIGHEST_KEY)
-        steps["categorical"] = np.diff(tree.category_starts) > 0
+
+def walking_bytes(tested: list[Column]) -> int:
+    """For each row of a batch: its keys, and the work on one column."""
+    return 9 * len(tested) + (160 if any(column.levels is not None for column in tested) else 48)
+
+
+class Walker:
+    """Finds the leaves of one tree, and knows what each predicts. It reads only the columns that the tree tests."""
+
+    def __init__(self, file: ModelFile) -> None:
+        features, target, _, shape = file.header
+        self.outcomes: Array = np.empty(
+            shape.nodes, np.float64 if target.levels is None else np.uint16
+        )  # or class positions
+        self._columns = [features[number] for number in shape.tested]
+        self._vocabularies = [None if own.levels is None else Vocabulary.of(own.levels) for own in self._columns]
+        self._steps = steps = np.zeros(shape.nodes, STEP)
+        self._categories = np.empty(shape.categories, np.int32)  # category << 1 | branch
+        outweighs_previous, inner = np.empty(shape.nodes, bool), np.empty(shape.nodes, bool)
+        first = first_category = 0
+        previous_weight = 0.0
+        for stretch in file.stretches():
+            own, weights = slice(first, first + len(stretch.nodes)), stretch.nodes["weight"]
+            _write_steps(stretch, first, first_category, np.array(shape.tested), steps[own])
+            self._categories[first_category:][: len(stretch.categories)] = stretch.categories << 1 | stretch.branches
+            self.outcomes[own] = stretch.values[:, 0] if target.levels is None else stretch.values.argmax(axis=1)
+            outweighs_previous[own] = weights > np.append(previous_weight, weights[:-1])
+            inner[own] = stretch.nodes["feature"] != LEAF
+            first, first_category, previous_weight = own.stop, first_category + len(stretch.categories), weights[-1]
+        steps["heavier"][inner] = outweighs_previous[1 + RIGHT :: 2]
+        np.copyto(steps["missing"], steps["heavier"], where=steps["missing"] == UNSEEN)
 
     def leaves(self, batch: Batch) -> Array:
         reached = np.zeros(batch.rows, np.uint32)
-        if not self.columns:
+        if not self._columns:
             return reached
-        keys = allocate((len(self.columns), batch.rows), np.int64)
+        keys = allocate((len(self._columns), batch.rows), np.int64)
         missing = np.zeros(keys.shape, bool)
-        for at, column in enumerate(self.columns):
+        for at, column in enumerate(self._columns):
             with batch.column(column.name) as array:
-                keys[at], absent = comparable_keys(array, column)
+                keys[at], absent = comparable_keys(array, column, self._vocabularies[at])
             if absent is not None:
                 missing[at] = absent
-        _walk(
-            self._steps, self._tree.category_starts, self._tree.categories, self._tree.branches, keys, missing, reached
-        )
+        _walk(self._steps, self._categories, keys, missing, reached)
         return reached
 
 
+def _write_steps(stretch: Tree, first: int, first_category: int, tested: Array, steps: Array) -> None:
+    nodes, inner = stretch.nodes, stretch.nodes["feature"] != LEAF
+    steps["first_child"] = np.where(inner, nodes["first_child"], first + np.arange(len(nodes)))
+    steps["input"] = np.searchsorted(tested, nodes["feature"])
+    steps["missing"] = np.where(inner, nodes["missing"], LEFT)
+    steps["categories"] = np.diff(stretch.category_starts)
+    thresholds = np.where(inner, nodes["threshold"], HIGHEST_KEY)
+    steps["threshold"] = np.where(steps["categories"], first_category + stretch.category_starts[:-1], thresholds)
+
+
 @kernel
-def _walk(
-    steps: Array, starts: Array, categories: Array, branches: Array, keys: Array, missing: Array, at: Array
-) -> None:
+def _walk(steps: Array, categories: Array, keys: Array, missing: Array, at: Array) -> None:
     """Move each row's node in `at` down to its leaf."""
     for first in range(0, len(at), TILE_ROWS):
         moved = True
@@ -74,8 +107,9 @@ def _walk(
                 step = steps[node]
                 key = keys[step["input"], row]
                 branch = uint8(key > step["threshold"])
-                if step["categorical"]:
-                    found = starts[node] + last_at_most(categories[starts[node] : starts[node + 1]], key)
-                    branch = uint8(branches[found]) if categories[found] == key else step["heavier"]
-                at[row] = step["first_child"] + (step["missing"] if missing[step["input"], row] else branch)
+                if step["categories"]:
+                    named = categories[step["threshold"] : step["threshold"] + step["categories"]]
+                    found = named[last_at_most(named, key << 1 | 1)]
+                    branch = uint8(found & 1 if found >> 1 == key else step["heavier"])
+                at[row] = step["first_child"] + (uint8(step["missing"]) if missing[step["input"], row] else branch)
                 moved |= at[row] != node

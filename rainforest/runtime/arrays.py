@@ -7,6 +7,8 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from rainforest.runtime.memory import SHED_STEP, breathe
+
 Array = npt.NDArray[Any]
 Record = Any  # an item of a structured array, whose fields kernels read and write by name
 
@@ -14,7 +16,17 @@ Record = Any  # an item of a structured array, whose fields kernels read and wri
 def allocate(shape: tuple[int, ...], dtype: npt.DTypeLike) -> Array:
     """Like `np.empty`, from Arrow's pool. That reuses freed memory, where the system's allocator gives arrays of a
     block's size back at once and must fault each page in again."""
-    return np.ndarray(shape, dtype, pa.allocate_buffer(math.prod(shape) * np.dtype(dtype).itemsize))
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size >= SHED_STEP:
+        breathe()
+    return np.ndarray(shape, dtype, pa.allocate_buffer(size))
+
+
+def joined(parts: list[Array]) -> Array:
+    """The parts as one array. This empties the list, to let go of them."""
+    whole = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    parts.clear()
+    return whole
 
 
 def offsets(sizes: Any) -> Array:

@@ -7,12 +7,15 @@ counting. There is no fast math, so that every processor computes the same bits.
 import functools
 import hashlib
 import os
+import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+import llvmlite.binding
 import numba
 from numba.core import caching, event
 from numba.core.runtime import rtsys
@@ -21,6 +24,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
 _POLICY = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+_loading = threading.Event()
+_rehearsing = threading.RLock()
+_rehearsal_begun = threading.Event()
+_compiled_all = threading.Event()
 
 
 def kernel(function: Function) -> Function:
@@ -45,6 +53,7 @@ class _KernelCache(caching.NullCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba would first import its whole compiler and SciPy, which takes longer than training on a small file.
         rtsys.initialize(context)
+        _loading.set()
         with suppress(OSError):
             return self._files(signature, context)._load_overload(signature, context)
 
@@ -64,18 +73,60 @@ class _KernelCache(caching.NullCache):
 
 
 @functools.cache
+def source_digest() -> str:
+    """Tells this version of the package from any other."""
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))).hexdigest()[:16]
+
+
+@functools.cache
 def _cache_folder() -> str | None:
     """A writable folder named after all our sources, since numba misses an edit to a part in another file."""
-    sources = [path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py"))]
-    digest = hashlib.sha256(b"".join(sources))
     home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
     for parent in filter(None, (numba.config.CACHE_DIR, _PACKAGE / "__pycache__", home / "rainforest")):
-        folder = Path(parent, f"kernels-{digest.hexdigest()[:16]}")
+        folder = Path(parent, f"kernels-{source_digest()}")
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder).close()
             return str(folder)
     return None
+
+
+@functools.cache
+def _mark() -> Path | None:
+    """The file that says that the cache has every kernel for this processor."""
+    processor = numba.config.CPU_NAME or llvmlite.binding.get_host_cpu_name()
+    folder = _cache_folder()
+    return Path(folder, f"all-{processor}-{sys.implementation.cache_tag}-{numba.__version__}") if folder else None
+
+
+def kernels_are_loaded() -> bool:
+    return _loading.is_set()
+
+
+def kernels_are_cached() -> bool:
+    """Whether this process has nothing left to compile."""
+    return _compiled_all.is_set() or ((mark := _mark()) is not None and mark.exists())
+
+
+def kernels_can_be_cached() -> bool:
+    return _mark() is not None
+
+
+def compile_all(rehearse: Callable[[], None]) -> None:
+    """If need be, run a small job that calls every kernel. Else each worker process would compile for itself, and
+    the compiler would take its memory in the thick of the work."""
+    with _rehearsing:
+        if kernels_are_cached() or _rehearsal_begun.is_set():  # the small job itself comes here too
+            return
+        _rehearsal_begun.set()
+        try:
+            rehearse()
+        finally:
+            _rehearsal_begun.clear()
+        _compiled_all.set()
+    if (mark := _mark()) is not None:
+        with suppress(OSError):
+            mark.touch()
 
 
 @contextmanager

@@ -1,13 +1,13 @@
 """Writing results so that a failure harms nothing: under a temporary name, then renamed."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from rainforest.errors import OutputError, reason
+from rainforest.runtime.scratch import Claim, clear_abandoned
 
 PathLike = str | os.PathLike[str]
 
@@ -47,11 +47,12 @@ def new_file(path: PathLike) -> Iterator[Path]:
 def new_folder(path: PathLike) -> Iterator[Path]:
     """A temporary folder whose files appear at `path` once the block succeeds. Nothing there is ever replaced."""
     final = resolve(path)
+    clear_abandoned(final)
     if final.exists() and (not final.is_dir() or any(final.iterdir())):
         raise OutputError(f"{os.fspath(path)!r} already holds something. Give a new or empty folder.")
     made_by_user = final.exists()  # it may be a mount point or a shell's own folder, so it must stay
     with _temporary_in(final if made_by_user else final.parent, path) as unfinished:
-        unfinished.mkdir(parents=True)
+        unfinished.mkdir()
         yield unfinished
         if made_by_user:
             for file in list(unfinished.iterdir()):
@@ -62,12 +63,13 @@ def new_folder(path: PathLike) -> Iterator[Path]:
 
 @contextmanager
 def _temporary_in(folder: Path, output: PathLike) -> Iterator[Path]:
-    unfinished = folder / f".rainforest-{secrets.token_hex(6)}.tmp"
     try:
-        yield unfinished
+        folder.mkdir(parents=True, exist_ok=True)
+        clear_abandoned(folder)
+        claim = Claim(folder, hidden=True)
+        try:
+            yield claim.path / "unfinished"
+        finally:
+            claim.remove()
     except OSError as error:
         raise OutputError(f"Cannot write {os.fspath(output)!r}: {reason(error)}. Choose another place.") from None
-    finally:
-        shutil.rmtree(unfinished, ignore_errors=True)
-        with suppress(OSError):
-            unfinished.unlink()

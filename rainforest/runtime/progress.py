@@ -37,7 +37,7 @@ class Progress:
             self.advance(0)
             yield
         finally:
-            self.seconds[name] = self.elapsed - began
+            self.seconds[name] = self.seconds.get(name, 0) + self.elapsed - began
             if self._bar is not None:
                 self._bar.stop()
                 self._bar = None

@@ -1,85 +1,103 @@
-"""Where tasks leave blocks for later tasks, by name."""
+"""Where tasks leave values for later tasks, by name: in memory while they fit, and else in files."""
 
 import os
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
-import joblib
+from rainforest.runtime.arrays import Array
+from rainforest.runtime.frames import file_contents, from_contents, map_file, read_file, to_frames
+from rainforest.runtime.scratch import no_scratch
 
-from rainforest.errors import OutputError, reason
+
+class Lost(Exception):
+    """A stored value is gone, with the worker that had it. All of them can be made again from the shards."""
 
 
-class Store(Protocol):
-    def put(self, name: str, value: Any) -> None: ...
+class Stretch(NamedTuple):
+    """Some bytes of a stored array."""
+
+    site: str
+    name: str
+    start: int
+    stop: int
+
+
+class Store:
+    """The store of one *site*: a process with its threads, or processes that share a folder and keep nothing."""
+
+    site = ""
+
+    def __init__(self, folder: Path | Callable[[], Path], keep: int) -> None:
+        self.room = keep  # the bytes that it may yet keep in memory
+        self._place = folder
+        self._folder = None if callable(folder) else folder
+        self._kept: dict[str, tuple[Any, int]] = {}
+        self._keeping = threading.Lock()
+
+    def put(self, name: str, value: Any, borrowed: bool = False) -> int:
+        """Returns the bytes that it spilled. A value that was `borrowed` overwrites its file, which is much faster."""
+        frames = to_frames(value)
+        size = sum(map(len, frames))
+        with self._keeping:
+            self.room += self._kept.pop(name, (None, 0))[1]
+            if fits := size <= self.room:
+                self._kept[name] = value, size
+                self.room -= size
+        if fits or not borrowed:
+            self._unlink(name)
+        if not fits:
+            self._write(name, frames)
+        return 0 if fits else size
 
     def get(self, name: str) -> Any:
-        """The value, or None if there is none."""
+        """A spilled value counts as resident for as long as the caller holds any of it."""
+        return self._load(name, map_file)
 
-    def drop(self, name: str) -> None: ...
+    def borrow(self, name: str) -> Any:
+        """A value to change and put back. If it was spilled, this is a copy, and a kill leaves the file whole."""
+        return self._load(name, read_file)
 
-    def bytes_on_disk(self) -> int: ...
-
-
-class MemoryStore:
-    """The store of threads."""
-
-    def __init__(self) -> None:
-        self._values: dict[str, Any] = {}
-
-    def put(self, name: str, value: Any) -> None:
-        self._values[name] = value
-
-    def get(self, name: str) -> Any:
-        return self._values.get(name)
+    def take(self, name: str) -> Any:
+        value = self.get(name)
+        self.drop(name)
+        return value
 
     def drop(self, name: str) -> None:
-        self._values.pop(name, None)
+        with self._keeping:
+            self.room += self._kept.pop(name, (None, 0))[1]
+        self._unlink(name)
 
-    def bytes_on_disk(self) -> int:
-        return 0
+    def read(self, stretches: Sequence[Stretch]) -> Iterator[Array]:
+        """The bytes of each stretch, wherever it is."""
+        return (self.get(name)[start:stop] for _, name, start, stop in stretches)
 
+    def clear(self) -> None:
+        self._kept.clear()
 
-class FolderStore:
-    """The store of processes: a file for each value, in a folder that only its owner can enter."""
+    def _load(self, name: str, contents: Callable[[Path], memoryview]) -> Any:
+        if (kept := self._kept.get(name)) is not None:
+            return kept[0]
+        if self._folder is not None:
+            with suppress(FileNotFoundError):
+                return from_contents(contents(self._folder / name))
+        raise Lost(name)
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-
-    def put(self, name: str, value: Any) -> None:
-        unfinished = self._folder / f"{name}.{os.getpid()}"
+    def _write(self, name: str, frames: list[memoryview]) -> None:
+        self._folder = self._place() if callable(self._place) else self._place
+        final, unfinished = self._folder / name, self._folder / f"{name}.{threading.get_native_id()}"
         try:
-            joblib.dump(value, unfinished)
+            with suppress(FileNotFoundError):
+                final.rename(unfinished)
+            with open(os.open(unfinished, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+                file.writelines(file_contents(frames))
+            unfinished.rename(final)
         except OSError as error:
-            raise _no_scratch(self._folder.parent, error) from None
-        unfinished.replace(self._folder / name)
+            raise no_scratch(self._folder.parent, error) from None
 
-    def get(self, name: str) -> Any:
-        # Copy-on-write maps are writable to numba, so kernels need no second signature.
-        path = self._folder / name
-        return joblib.load(path, mmap_mode="c") if path.exists() else None
-
-    def drop(self, name: str) -> None:
-        (self._folder / name).unlink(missing_ok=True)
-
-    def bytes_on_disk(self) -> int:
-        return sum(path.stat().st_size for path in self._folder.iterdir())
-
-
-@contextmanager
-def folder_store(scratch: str | None) -> Iterator[FolderStore]:
-    """A store in a new folder under `scratch`, removed afterwards."""
-    parent = Path(scratch or tempfile.gettempdir()).absolute()
-    try:
-        parent.mkdir(parents=True, exist_ok=True)
-        folder = tempfile.TemporaryDirectory(prefix="rainforest-", dir=parent, ignore_cleanup_errors=True)
-    except OSError as error:
-        raise _no_scratch(parent, error) from None
-    with folder as path:
-        yield FolderStore(Path(path))
-
-
-def _no_scratch(folder: Path, error: OSError) -> OutputError:
-    return OutputError(f"Cannot write blocks under {str(folder)!r}: {reason(error)}. Give another folder as scratch.")
+    def _unlink(self, name: str) -> None:
+        if self._folder is not None:
+            with suppress(FileNotFoundError):
+                os.unlink(self._folder / name)

@@ -1,66 +1,93 @@
-"""The workers of one run, on joblib's threads or processes."""
+"""The workers of one run. Threads, processes and clusters extend these classes."""
 
-import signal
+import functools
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
-from queue import SimpleQueue
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import Any, TypeVar
 
-import joblib
-from joblib.parallel import LokyBackend, ThreadingBackend
-
-from rainforest.runtime.store import MemoryStore, Store, folder_store
+from rainforest.runtime.budget import Allotment, Need
+from rainforest.runtime.memory import Watch, breathe
+from rainforest.runtime.scratch import Scratch
+from rainforest.runtime.store import Store
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+Task = Callable[[Store, Item], Result]
+Outcome = Callable[[], Any]  # waits for a task, and returns its result or raises its error
 
-class Team:
-    """Runs tasks, and holds the store that they share.
 
-    Tasks go straight to joblib's back end. `Parallel` itself polls for results every 10 ms, which is as long as a
-    whole pass, and it would run ahead of a slow consumer without limit.
-    """
+class Crew:
+    """Runs tasks. Each gets the store of the site where it runs. This crew is just the caller's own thread."""
 
-    def __init__(self, size: int, store: Store, backend: Any = None) -> None:
-        self.size = size
-        self.store = store
-        self._backend = backend
-        # With more tasks than its own queue holds, loky trips over them when it is stopped.
-        self._most_pending = size * (2 if isinstance(backend, LokyBackend) else 4)
+    most_ahead = 4
 
-    def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """The task's result for each item, in order, with only a few computed ahead."""
-        if self._backend is None:
-            yield from map(task, items)
-            return
-        pending: deque[SimpleQueue[Any]] = deque()
-        for item in items:
-            pending.append(SimpleQueue())
-            self._backend.submit(partial(task, item), callback=pending[-1].put)
-            if len(pending) == self._most_pending:
-                yield self._backend.retrieve_result_callback(pending.popleft().get())
+    def __init__(self, store: Store, workers: int = 1) -> None:
+        self.store = store  # the caller's
+        self.sites = {store.site: workers}  # the workers at each
+
+    @property
+    def size(self) -> int:
+        return sum(self.sites.values())
+
+    def map(
+        self, task: Task[Item, Result], items: Iterable[Item], at: Iterable[str | None] | None = None, ahead: int = 4
+    ) -> Iterator[Result]:
+        """The task's result for each item, in order, with at most `ahead` for each worker in hand.
+
+        `at` has the site of each item that needs one.
+        """
+        pending: deque[Outcome] = deque()
+        start = self._starter(task)
+        for item, site in zip(items, at or repeat(None), strict=False):
+            pending.append(start(item, site))
+            if len(pending) == min(ahead, self.most_ahead) * self.size:
+                yield self._result(pending.popleft())
         while pending:
-            yield self._backend.retrieve_result_callback(pending.popleft().get())
+            yield self._result(pending.popleft())
+
+    def total(
+        self, task: Task[Item, Result], items: Sequence[Item], at: Sequence[str], add: Callable[[Any, Any], Result]
+    ) -> Result:
+        """The task's results, added up. `add` may change its first argument."""
+        return functools.reduce(add, self.map(task, items, at))
+
+    def take(self, site: str, name: str) -> Any:
+        """Move a value from a site's store to the coordinator."""
+        return self.store.take(name)
+
+    def _starter(self, task: Task[Item, Result]) -> Callable[[Item, str | None], Outcome]:
+        return lambda item, _: functools.partial(task, self.store, item)
+
+    def _result(self, outcome: Outcome) -> Any:
+        breathe()
+        return outcome()
 
 
-@contextmanager
-def open_team(n_jobs: int = -1, backend: str = "threads", scratch: str | None = None) -> Iterator[Team]:
-    """Start the workers, and stop them and clear their store however the block ends."""
-    workers = (ThreadingBackend if backend == "threads" else LokyBackend)(nesting_level=0)
-    size = workers.effective_n_jobs(n_jobs)
-    if size == 1:
-        yield Team(1, MemoryStore())
-        return
-    with ExitStack() as stack:
-        store: Store = MemoryStore() if backend == "threads" else stack.enter_context(folder_store(scratch))
-        # Ctrl-C reaches workers too. One that died of it halfway through a reply would leave loky waiting for ever.
-        deaf = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
-        stack.enter_context(joblib.Parallel(size, workers, max_nbytes=None, **({} if backend == "threads" else deaf)))
-        try:
-            yield Team(size, store, workers)
-        except BaseException:
-            workers.abort_everything(ensure_ready=False)
-            raise
+class Team(Crew):
+    """A crew with a budget: the coordinator and each worker may use `share` bytes."""
+
+    def __init__(self, allotment: Allotment, scratch: Scratch) -> None:
+        super().__init__(Store(scratch.folder, allotment.keep), allotment.staff.workers)
+        self.allotment, self.scratch = allotment, scratch
+        self.share = allotment.share
+        self.watch = Watch(allotment.high_water)
+
+    def require_files(self, files: Sequence[Any]) -> None:
+        """Refuse now if some worker sees other files than the coordinator. On one machine, none can."""
+
+    def require_memory(self, need: Need) -> None:
+        if not self.allotment.meets(need):
+            raise Outgrown(need)
+
+    def require_space(self, least: int, most: int) -> None:
+        """Refuse now if the stores cannot take the least that the job will add to them."""
+        self.scratch.require(least - self.store.room, most - self.store.room)
+
+
+class Outgrown(Exception):
+    """The data has turned out to need more than the budget was divided for."""
+
+    def __init__(self, need: Need) -> None:
+        self.need = need

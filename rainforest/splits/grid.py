@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from rainforest.data.codebook import Codebook, sole_key
+from rainforest.data.codebook import LAST_CODE, Codebook, sole_key
 from rainforest.runtime.arrays import Array, offsets
 from rainforest.runtime.jit import kernel, part
 from rainforest.splits.sums import is_empty
@@ -57,13 +57,15 @@ def is_open(spans: Array) -> Array:
     return spans[..., FIRST] <= spans[..., LAST]
 
 
-def choose_shifts(book: Codebook, spans: Array, rows: Array, lanes: int, method: str) -> Array:
+def choose_shifts(book: Codebook, spans: Array, rows: Array, lanes: int, method: str, most_cells: int) -> Array:
+    """The width of the intervals of each node and column, as a power of two. No column gets over `most_cells`."""
     per_root = max(INTERVALS_PER_ROOT * (2 / lanes) ** 0.5, LEAST_INTERVALS_PER_ROOT)
     intervals = np.minimum(per_root * np.sqrt(rows), rows).astype(np.int32)[:, None]
     widths = np.maximum(spans[..., LAST] - spans[..., FIRST], 0)
     shifts = np.frexp(widths // (1 if method == "avc" else intervals))[1]
     cells_by_value = np.where(book.categorical, rows[:, None], np.inf if method == "ss" else intervals)
-    return np.where(book.listed & (widths < LISTED_ALLOWANCE * cells_by_value), 0, shifts).astype(np.int32)
+    shifts[book.listed & (widths < LISTED_ALLOWANCE * cells_by_value)] = 0
+    return np.maximum(shifts, np.frexp(widths // (most_cells - 1))[1]) if most_cells <= LAST_CODE else shifts
 
 
 def count_cells(spans: Array, shifts: Array) -> Array:

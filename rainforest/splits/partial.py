@@ -3,7 +3,8 @@
 They are a table of int64 *entries*: the cell and lane, the key, the amount, and then the extras of a cell.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64, uint64
@@ -20,6 +21,8 @@ from rainforest.splits.sums import Layout, copy
 PLACE, KEY, AMOUNT, EXTRAS = 0, 1, 2, 3  # positions in an entry
 LANE_BITS = 16  # place = cell << LANE_BITS | lane
 LANE_MASK = (1 << LANE_BITS) - 1
+
+COLLECTED_ENTRIES = 1 << 16  # at a time
 
 
 class Wanted(NamedTuple):
@@ -38,6 +41,11 @@ def cells_of(entries: Array) -> Array:
     return entries[:, PLACE] >> LANE_BITS
 
 
+def starts_of(cells: Any, tallied: Array) -> Any:
+    """Where each of these cells' entries start."""
+    return np.searchsorted(tallied[:, PLACE], cells << LANE_BITS)
+
+
 def only_in(cells: Array, entries: Array) -> Array:
     return entries.compress(cells.take(cells_of(entries)), axis=0)
 
@@ -46,46 +54,53 @@ def rows_of(entries: Array, layout: Layout) -> int:
     return int(entries[:, EXTRAS if layout.extras else AMOUNT].sum())
 
 
-def want(grid: Grid, cells: Array) -> Wanted:
+def want(grid: Grid, flags: Array, first_cell: int, last_cell: int) -> Wanted:
+    """Those of the flagged cells that are in this range."""
+    cells = flags.copy()
+    cells[:first_cell] = cells[last_cell + 1 :] = False
     has_wanted = np.zeros(grid.shifts.shape, bool)
     has_wanted.ravel()[grid.pairs_of(np.flatnonzero(cells))] = True
     return Wanted(grid, cells, np.ascontiguousarray(np.argwhere(has_wanted.T)[:, ::-1]))
 
 
-def collect(block: Block, book: Codebook, layout: Layout, members: Members, wanted: Wanted) -> list[Array]:
-    """An entry for each member in a wanted cell, in no order."""
-    found = []
-    hits = allocate((block.rows + 1,), np.uint32)
-    buffer = allocate((2 * block.rows, EXTRAS + layout.extras), np.int64)
+def collect(block: Block, book: Codebook, layout: Layout, members: Members, wanted: Wanted) -> Iterator[Array]:
+    """An entry for each member in a wanted cell, in no order, some at a time. The next overwrite them."""
+    hits = allocate((COLLECTED_ENTRIES + 1,), np.uint32)
+    buffer = allocate((COLLECTED_ENTRIES, EXTRAS + layout.extras), np.int64)
+    rows_done = 0
     while len(wanted.pairs):
-        done, written = _collect(block, book, layout, members, wanted, hits, buffer)
-        found.append(buffer[:written].copy())
-        wanted = wanted._replace(pairs=wanted.pairs[done:])
-    return found
+        pairs_done, rows_done, written = _collect(block, book, layout, members, wanted, rows_done, hits, buffer)
+        yield buffer[:written]
+        wanted = wanted._replace(pairs=wanted.pairs[pairs_done:])
 
 
 @kernel
 def _collect(
-    block: Block, book: Codebook, layout: Layout, members: Members, wanted: Wanted, hits: Array, out: Array
-) -> tuple[int, int]:
-    """Write entries while `out` is sure to hold a pair's. Returns the pairs done and the entries written."""
+    block: Block, book: Codebook, layout: Layout, members: Members, wanted: Wanted, skip: int, hits: Array, out: Array
+) -> tuple[int, int, int]:
+    """Write entries until `out` is half full, skipping some rows of the first pair. Returns the pairs done, the rows
+    done of the next, and the entries written."""
     written = 0
     for done in range(len(wanted.pairs)):
         node, column = wanted.pairs[done]
-        start, stop = members.ranges[node]
-        if written + stop - start > len(out):
-            return done, written
+        rows = members.rows[members.ranges[node, 0] : members.ranges[node, 1]]
         first_cell, stop_cell = cell_range(wanted.grid, node, column)
         codes, finder = block.codes[column], cell_finder(wanted.grid, node, column)
-        for hit in range(_find_hits(codes, members.rows[start:stop], finder, wanted.cells[first_cell:stop_cell], hits)):
-            row, entry = hits[hit], out[written]
-            lane, entry[AMOUNT], weight = share_of(block, layout, members.scales[node], row)
-            entry[PLACE] = (first_cell + cell_of(codes[row], finder)) << LANE_BITS | lane
-            entry[KEY] = key_at(block, book, column, row)
-            for extra in range(EXTRAS, len(entry)):
-                entry[extra] = 1 if extra == EXTRAS else weight
-            written += 1
-    return len(wanted.pairs), written
+        while skip < len(rows):
+            if 2 * written > len(out):
+                return done, skip, written
+            some = rows[skip : skip + len(out) - written]
+            for hit in range(_find_hits(codes, some, finder, wanted.cells[first_cell:stop_cell], hits)):
+                row, entry = hits[hit], out[written]
+                lane, entry[AMOUNT], weight = share_of(block, layout, members.scales[node], row)
+                entry[PLACE] = (first_cell + cell_of(codes[row], finder)) << LANE_BITS | lane
+                entry[KEY] = key_at(block, book, column, row)
+                for extra in range(EXTRAS, len(entry)):
+                    entry[extra] = 1 if extra == EXTRAS else weight
+                written += 1
+            skip += len(some)
+        skip = 0
+    return len(wanted.pairs), 0, written
 
 
 @part
@@ -100,8 +115,8 @@ def _find_hits(codes: Array, rows: Array, finder: tuple[int, int], wanted: Array
 
 def tally(entries: Array, layout: Layout) -> Array:
     """The same counts sorted by cell and key, with one entry for each lane of a value."""
-    merged = allocate(entries.shape, np.int64)
     order = order_by(cells_of(entries), entries[:, KEY].copy())
+    merged = allocate(entries.shape, np.int64)
     return merged[: _merge(entries, order, np.full(layout.lanes, -1), merged)]
 
 

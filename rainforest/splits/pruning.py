@@ -19,7 +19,7 @@ from rainforest.splits.search import choose_splits
 from rainforest.splits.sums import LANES, ROWS, clear, is_empty, set_sum
 from rainforest.splits.values import KNOWN, WANTED, Alive, Counts
 
-RUN = np.dtype([("column", np.int64), ("origin", np.int64), ("start", np.int64), ("end", np.int64)])
+RUN = np.dtype([("column", np.int32), ("origin", np.int32), ("start", np.int32), ("end", np.int32)])
 
 
 class Scratch(NamedTuple):
@@ -30,14 +30,19 @@ class Scratch(NamedTuple):
     runs: Array
 
 
-def find_alive(book: Codebook, rules: Rules, counts: Counts, reaches: Array, nodes: Array) -> tuple[Alive, Array]:
-    """The alive cells of some nodes, and each node's best gain that needs no partial AVC set."""
+def find_alive(
+    book: Codebook, rules: Rules, counts: Counts, reaches: Array, nodes: Array, floor: Array | float = NO_GAIN
+) -> tuple[Alive, Array]:
+    """The alive cells of some nodes, and each node's best gain that needs no partial AVC set.
+
+    `floor` is what each is known to gain in columns that were not counted.
+    """
     grid = counts.grid
     alive = Alive(np.zeros(grid.cells, np.uint8), np.zeros(grid.shifts.shape, bool))
     boundaries = 2 * int(np.diff(grid.starts[:: grid.shifts.shape[1]]).max())
     scratch = Scratch(np.empty((boundaries, LANES + counts.layout.lanes)), np.empty(2 * boundaries, RUN))
     if not book.categorical.any():
-        best = np.full(len(counts.totals), NO_GAIN)
+        best = np.full(len(counts.totals), floor)
         _prune(book, rules, counts, reaches, nodes, scratch, alive, best)
         return alive, best
 
@@ -46,7 +51,7 @@ def find_alive(book: Codebook, rules: Rules, counts: Counts, reaches: Array, nod
     small = alive.columns & grid.by_value(book)
     alive.columns[small] = False
     tests = choose_splits(book, rules, counts, Alive(alive.states, small), no_entries(counts.layout)).tests
-    best = tests["gain"].copy()
+    best = np.maximum(tests["gain"], floor)
     _prune(book, rules, counts, reaches, nodes, scratch, alive, best)
     unbeaten = np.flatnonzero((tests["gain"] == best) & (best != NO_GAIN))
     alive.columns[unbeaten, tests["column"][unbeaten]] = True

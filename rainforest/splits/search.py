@@ -11,10 +11,10 @@ import numpy as np
 from rainforest.data.codebook import Codebook, code_of
 from rainforest.data.keys import HIGHEST_KEY
 from rainforest.model.tree import LEFT, RIGHT, UNSEEN
-from rainforest.runtime.arrays import Array, Record
+from rainforest.runtime.arrays import Array, Record, offsets, runs
 from rainforest.runtime.jit import kernel, part
 from rainforest.splits.criteria import NO_GAIN, Rules, gain
-from rainforest.splits.partial import cells_of
+from rainforest.splits.partial import starts_of
 from rainforest.splits.subsets import best_subset
 from rainforest.splits.sums import ROWS, add, clear
 from rainforest.splits.values import Alive, Counts, Workspace, list_values, make_workspace
@@ -39,19 +39,35 @@ class Splits(NamedTuple):
 
     tests: Array  # SPLIT
     lefts: Array  # the sums of the left child
-    categories: Array  # rows of (category, branch), sorted within a node
+    categories: Array  # int32 of category << 1 | branch, sorted within a node
 
 
 def choose_splits(book: Codebook, rules: Rules, counts: Counts, alive: Alive, entries: Array) -> Splits:
     """`entries` are the tallied entries of the wanted cells, and of no others."""
     grid = counts.grid
-    entry_starts = np.searchsorted(cells_of(entries), grid.starts)
+    entry_starts = starts_of(grid.starts, entries)
     values = (np.diff(grid.starts) + np.diff(entry_starts)).reshape(grid.shifts.shape) * alive.columns
     categories = values[:, book.categorical].max(axis=1, initial=0).sum()
-    splits = Splits(np.zeros(len(values), SPLIT), np.empty_like(counts.totals), np.empty((categories, 2), np.int32))
+    splits = Splits(np.zeros(len(values), SPLIT), np.empty_like(counts.totals), np.empty(categories, np.int32))
     work = make_workspace(values.max(), counts.layout)
     used = _choose_splits(book, rules, counts, alive, entries, entry_starts, work, splits)
-    return splits._replace(categories=splits.categories[:used])
+    return splits._replace(categories=splits.categories[:used].copy())
+
+
+def better_of(one: Splits | None, other: Splits) -> Splits:
+    """For each node, the winner of two searches among different candidates."""
+    if one is None:
+        return other
+    a, b = one.tests, other.tests
+    is_earlier = (b["column"] < a["column"]) | ((b["column"] == a["column"]) & (b["left_key"] < a["left_key"]))
+    wins = (b["gain"] > a["gain"]) | ((b["gain"] == a["gain"]) & is_earlier)
+    tests = a.copy()
+    tests[wins] = b[wins]
+    starts, stops = (tests[end] + wins * len(one.categories) for end in ("first_category", "stop_category"))
+    categories = np.concatenate([one.categories, other.categories])[runs(starts, stops)]
+    ends = offsets(stops - starts)
+    tests["first_category"], tests["stop_category"] = ends[:-1], ends[1:]
+    return Splits(tests, np.where(wins[:, None], other.lefts, one.lefts), categories)
 
 
 @kernel
@@ -141,5 +157,4 @@ def _try_categories(
         if row == 0:
             test["missing"] = branch
         else:
-            category = categories[test["first_category"] + row - 1]
-            category[0], category[1] = work.keys[row], branch
+            categories[test["first_category"] + row - 1] = work.keys[row] << 1 | branch

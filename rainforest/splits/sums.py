@@ -30,6 +30,11 @@ class Layout(NamedTuple):
         """How many of rows and weight a cell holds after its lanes."""
         return self.regression + self.weighted
 
+    @property
+    def values(self) -> int:
+        """How many a node of the finished tree has: its mean, or a share for each class."""
+        return 1 if self.regression else self.lanes
+
 
 @part
 def add_amount(sums: Array, layout: Layout, lane: int, amount: int) -> None:

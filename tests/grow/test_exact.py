@@ -8,8 +8,6 @@ from naive import Oracle
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tables import fit, random_problem
 
-from rainforest.grow import coordinator, tasks
-
 REAL_SETS = {
     "abalone": ("rings", {"task": "regression"}),
     "adult": ("income", {"max_depth": 7}),
@@ -44,24 +42,38 @@ def test_larger_random_problems_at_the_real_scale(seed):
 
 
 @pytest.mark.parametrize("name", REAL_SETS)
-def test_real_sets_in_both_phases(name, real_data, monkeypatch):
+def test_real_sets_in_both_phases(name, real_data, limit):
     target, options = REAL_SETS[name]
     path = real_data / f"{name}.parquet"
-    monkeypatch.setattr(coordinator, "subtree_rows", lambda *_: 0)
+    limit(bundle_rows=0, part_rows=0)
     by_levels = fit(path, target, **options)
-    monkeypatch.setattr(coordinator, "subtree_rows", lambda *_: 10**9)
+    limit(bundle_rows=10**9)
     by_subtree = fit(path, target, **options)
     assert by_levels.stats["subtrees"] == by_subtree.stats["levels"] == 0
     assert by_levels.nodes().equals(by_subtree.nodes())
     assert Oracle(by_levels, pq.read_table(path), exact_ties="weight" not in options).check() > 0
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_a_frontier_served_in_groups(seed, phase, monkeypatch):
-    monkeypatch.setattr(coordinator, "LEVEL_PASS_BYTES", 4000)
-    monkeypatch.setattr(tasks, "SUBTREE_PASS_BYTES", 4000)
-    table, options, exact_ties = random_problem(seed, rows=700)
-    assert Oracle(fit(table, **options), table, exact_ties).check() > 0
+TIGHT_LIMITS = {
+    "groups of nodes": {"pass_cells": 300, "node_cells": 300},
+    "groups of columns": {"pass_cells": 20, "node_cells": 12},
+    "windows": {"entries": 28},
+    "windows within a cell": {"entries": 28, "pass_cells": 40, "node_cells": 3},
+    "narrow frontiers": {"frontier_nodes": 4},
+    "few records": {"record_bytes": 1000},
+}
+
+
+@pytest.mark.parametrize("tight", TIGHT_LIMITS)
+@pytest.mark.parametrize("seed", range(20, 28))
+def test_what_does_not_fit_takes_more_passes(seed, tight, phase, limit):
+    table, options, exact_ties = random_problem(seed, rows=400)
+    options |= {"split_method": ["spies", "avc"][seed % 2], "max_depth": 6, "n_jobs": 1 + seed // 26}
+    ample = fit(table, **options)
+    limit(**TIGHT_LIMITS[tight])
+    model = fit(table, **options)
+    assert model.nodes().equals(ample.nodes())
+    assert Oracle(model, table, exact_ties).check() > 0
 
 
 @pytest.mark.parametrize("seed", range(6))

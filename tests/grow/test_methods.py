@@ -9,7 +9,7 @@ from tables import fit, write_shards
 import rainforest
 from rainforest.data import dataset
 from rainforest.data.survey import sample_rows
-from rainforest.grow import coordinator
+from rainforest.grow import stage
 
 ROWS = 200_000
 
@@ -36,7 +36,8 @@ def test_a_misleading_sample_costs_a_pass_and_not_the_tree():
     assert Oracle(model, pa.table(columns)).check() == 1
 
 
-def test_spies_sends_less_than_full_avc_sets_in_fewer_passes_than_sse(tmp_path):
+def test_spies_sends_less_than_full_avc_sets_in_fewer_passes_than_sse(tmp_path, limit):
+    limit(entries=10**8)  # whatever memory the machine has
     rainforest.generate(tmp_path / "quest", 1_000_000, progress=False)
     spies, sse, avc = (
         fit(tmp_path / "quest", "label", max_depth=2, split_method=method, n_jobs=2).stats
@@ -69,8 +70,8 @@ def test_ss_gives_each_of_few_values_a_bin():
 @pytest.mark.parametrize("row_group_size", [100_000, 600_000])
 def test_one_large_file_is_shared_among_workers(row_group_size, tmp_path, monkeypatch):
     shares = set()
-    count_share = coordinator.count_share
-    monkeypatch.setattr(coordinator, "count_share", lambda *args: shares.add(tuple(args[-1])) or count_share(*args))
+    count_share = stage.count_share
+    monkeypatch.setattr(stage, "count_share", lambda *a, **k: shares.add(tuple(a[1])) or count_share(*a, **k))
     table = pa.concat_tables([pa.table(step_in_noise(0.5))] * 3)
     fit(write_shards(table, tmp_path / "data", row_group_size=row_group_size), max_depth=1, n_jobs=2)
     assert len(shares) == 2

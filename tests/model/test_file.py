@@ -1,3 +1,4 @@
+import os
 import pickle
 from pathlib import Path
 
@@ -9,7 +10,9 @@ from tables import fit, random_problem, saved_bytes
 
 import rainforest
 from rainforest import RainforestError
-from rainforest.model import file
+from rainforest.grow import assembly
+from rainforest.model import file, header
+from rainforest.model.tree import join_stretches
 
 SAMPLES = Path(__file__).parent / "formats"
 SAMPLE_ROWS = {
@@ -37,6 +40,25 @@ def test_a_model_comes_back_whole(seed, tmp_path):
     assert saved_bytes(loaded, tmp_path) == written
 
 
+@pytest.mark.parametrize("seed", range(820, 826))
+def test_a_model_of_many_row_groups_held_on_disk(seed, shrink, tmp_path, monkeypatch):
+    table, options, _ = random_problem(seed, rows=600)
+    whole = fit(table, **options)
+    monkeypatch.setattr(file, "GROUP_BYTES", 700)
+    monkeypatch.setattr(file, "LOADED_BYTES", 0)
+    monkeypatch.setattr(header, "LINE_LEVELS", 3)
+    written = saved_bytes(fit(table, **options), tmp_path)
+    shrink(subtree_rows=20)
+    monkeypatch.setattr(assembly, "STRETCH_NODES", 3)
+    assert saved_bytes(fit(table, **options), tmp_path) == written
+
+    loaded = rainforest.load(tmp_path / "bytes.rf")
+    (tmp_path / "bytes.rf").write_bytes(b"")
+    for model in (loaded, pickle.loads(pickle.dumps(loaded))):
+        assert model.nodes().equals(whole.nodes()) and repr(model) == repr(whole)
+        assert (model.apply(table) == whole.apply(table)).all()
+
+
 @pytest.mark.parametrize("version", range(1, file.FORMAT + 1))
 def test_every_format_still_opens(version):
     assert rainforest.load(SAMPLES / f"{version}.rf").predict(SAMPLE_ROWS).tolist() == SAMPLE_ROWS["y"]
@@ -62,10 +84,10 @@ def test_other_files_are_refused(model, tmp_path):
             rainforest.load(tmp_path / name)
 
 
-def test_a_later_format_asks_for_an_upgrade(model, tmp_path, monkeypatch):
+def test_a_later_format_asks_for_an_upgrade(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(file, "FORMAT", file.FORMAT + 1)
-        model.save(tmp_path / "later.rf")
+        patch.setattr(header, "FORMAT", header.FORMAT + 1)
+        fit(SAMPLE_ROWS).save(tmp_path / "later.rf")
     with pytest.raises(RainforestError, match="Upgrade"):
         rainforest.load(tmp_path / "later.rf")
 
@@ -82,8 +104,9 @@ def test_a_later_format_asks_for_an_upgrade(model, tmp_path, monkeypatch):
     ],
 )
 def test_a_bad_tree_with_a_right_checksum_is_refused(spoil, model, tmp_path):
-    spoil(model._tree)
-    model.save(tmp_path / "spoilt.rf")
+    tree = join_stretches(list(model._file.stretches()))
+    spoil(tree)
+    file.write_model(*model._file.header[:3], [tree], 1 << 20, tmp_path).save(tmp_path / "spoilt.rf")
     with pytest.raises(RainforestError, match="not a whole rainforest model"):
         rainforest.load(tmp_path / "spoilt.rf")
 
@@ -93,7 +116,7 @@ def test_a_failed_save_leaves_the_older_file(model, tmp_path, monkeypatch):
         raise OSError(28, "No space left on device")
 
     (tmp_path / "model.rf").write_text("older")
-    monkeypatch.setattr(pq.ParquetWriter, "add_key_value_metadata", full_disk)
+    monkeypatch.setattr(os, "fsync", full_disk)
     with pytest.raises(RainforestError, match="No space left"):
         model.save(tmp_path / "model.rf")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["older"]

@@ -4,33 +4,34 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
+from processes import who_am_i
 
+from rainforest.options import Options
 from rainforest.runtime import progress
-from rainforest.runtime.team import open_team
+from rainforest.runtime.budget import Need
+from rainforest.runtime.hiring import open_team
 
 
 def test_results_come_in_order_and_tasks_do_not_run_far_ahead():
     started = []
 
-    def task(number):
+    def task(_, number):
         started.append(number)
         time.sleep(0.002 * (number % 3))
         return number
 
-    with open_team(2) as team:
+    with open_team(Options(n_jobs=2), Need()) as team:
         for number, result in enumerate(team.map(task, range(40))):
             assert result == number and len(started) <= number + 8
 
 
-def test_processes_are_other_processes():
-    with open_team(2, "processes") as team:
-        assert os.getpid() not in team.map(lambda _: os.getpid(), range(4))
-
-
-def test_processes_leave_ctrl_c_to_the_coordinator():
-    with open_team(2, "processes") as team:
-        assert set(team.map(signal.getsignal, [signal.SIGINT] * 4)) == {signal.SIG_IGN}
+def test_processes_are_other_processes_that_leave_ctrl_c_to_the_coordinator():
+    with open_team(Options(n_jobs=2, backend="processes"), Need()) as team:
+        pids, handlers = zip(*team.map(who_am_i, range(4)), strict=True)
+    assert os.getpid() not in pids and set(handlers) == {signal.SIG_IGN}
+    assert not any(map(psutil.pid_exists, pids))
 
 
 @pytest.mark.parametrize(("shown", "silence", "expected"), [(True, 0, "grow 0%"), (True, 60, ""), (False, 0, "")])

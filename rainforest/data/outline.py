@@ -1,0 +1,175 @@
+"""The first half of loading a training set: read the shards into drafts, and find out what is in them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from rainforest.data.blocks import Stored, rows_per_block
+from rainforest.data.drafts import Receipt, levels_of, read_piece
+from rainforest.data.encoding import Coding, choose_coding, listed_levels
+from rainforest.data.roles import Roles
+from rainforest.data.schema import Column
+from rainforest.data.source import Source
+from rainforest.data.survey import FEW_VALUES, Survey, combine, sample_rows, survey_draft
+from rainforest.data.target import MAX_CLASSES, settle_target, too_many_classes
+from rainforest.data.vocabulary import Vocabulary, count_levels, sketch
+from rainforest.errors import DataError
+from rainforest.options import DEFAULT_BINS, Options
+from rainforest.runtime.arrays import Array, batches, offsets
+from rainforest.runtime.progress import Progress
+from rainforest.runtime.team import Team
+
+CODE_SAMPLE_ROWS = 1 << 14  # enough for codes of roughly equal population, which decide only the cost
+BIN_SAMPLE_ROWS = 1 << 17  # for the edges of `ss`, which decide the model
+IDENTIFIER_SHARE = 0.9  # text with this many levels per row names rows rather than describes them
+IDENTIFIER_MIN_ROWS = 100
+READER_PART = 0.4  # of a share; the rest is for the rows
+
+
+@dataclass
+class Census:
+    """The receipts so far, added up. Columns are numbered as in a draft."""
+
+    drafts: list[Stored] = field(default_factory=list)
+    sketches: dict[int, Array] = field(default_factory=dict)
+    present: Counter[int] = field(default_factory=Counter)
+    level_bytes: Counter[int] = field(default_factory=Counter)
+    draft_levels: Counter[int] = field(default_factory=Counter)
+    lightest: float = np.inf
+    heaviest: float = 0.0
+
+    def add(self, receipt: Receipt) -> None:
+        self.drafts.append(receipt.draft)
+        self.lightest, self.heaviest = min(self.lightest, receipt.lightest), max(self.heaviest, receipt.heaviest)
+        for column, seen in receipt.categories.items():
+            self.sketches[column] = sketch(np.union1d(self.sketches.get(column, seen.sketch), seen.sketch))
+            self.present[column] += seen.rows
+            self.level_bytes[column] += seen.level_bytes
+            self.draft_levels[column] += seen.levels
+
+    def levels(self, column: int) -> int:
+        """About how many a categorical column has."""
+        return count_levels(self.sketches[column])
+
+    def vocabulary_bytes(self, column: int) -> int:
+        return self.levels(column) * self.level_bytes[column] // max(self.draft_levels[column], 1)
+
+
+@dataclass(frozen=True)
+class Outline:
+    """All that is known before the categories are gathered, which tells what the job will need."""
+
+    roles: Roles
+    census: Census
+    kept: list[int]  # the features' columns in the drafts
+    codings: dict[int, Coding]  # of those that are ordered
+    target: Column
+    class_coding: Coding | None  # None for regression
+    left_out: dict[str, str]
+
+    @property
+    def rows(self) -> int:
+        return sum(draft.rows for draft in self.census.drafts)
+
+    @property
+    def categorical(self) -> list[int]:
+        return [column for column in self.kept if column not in self.codings]
+
+
+def outline_dataset(source: Source, roles: Roles, options: Options, team: Team, progress: Progress) -> Outline:
+    census = _read(source, roles, team, progress)
+    left_out = roles.left_out | _identifiers(roles, census, options)
+    kept = [number for number, feature in enumerate(roles.features) if feature.name not in left_out]
+    if not kept:
+        raise DataError(f"Only identifiers are left to learn from in {source.origin}. Name one as categorical.")
+
+    bins = (options.max_bins or DEFAULT_BINS) if options.split_method == "ss" else None
+    sampled = sample_of(census.drafts, BIN_SAMPLE_ROWS if bins else CODE_SAMPLE_ROWS, options)
+    target_column = len(roles.features)
+    ordered = [number for number in (*kept, target_column) if number not in census.sketches]
+    codings, target_survey = {}, None
+    with progress.phase("survey", len(ordered)):
+        for number, survey in _survey(ordered, census.drafts, sampled, team, progress):
+            if number == target_column:
+                target_survey = survey
+            else:
+                codings[number] = choose_coding(roles.features[number].type, survey, bins)
+        target = Column(roles.target.name, roles.target.type)
+        if target_survey is None:
+            if census.levels(target_column) > MAX_CLASSES:
+                raise too_many_classes(target, source.origin)
+            (classes,) = gather_vocabularies([target_column], census.drafts, team).values()
+            target = Column(target.name, target.type, classes.levels)
+    target = settle_target(target, target_survey, options.stated_task, source.origin)
+    class_coding = None
+    if target.levels is not None and target_survey is not None:
+        class_coding = choose_coding(target.type, target_survey, None)
+    elif target.levels is not None:
+        class_coding = listed_levels(len(target.levels))
+    return Outline(roles, census, kept, codings, target, class_coding, left_out)
+
+
+def gather_vocabularies(columns: list[int], drafts: list[Stored], team: Team) -> dict[int, Vocabulary]:
+    """All levels of these columns, sorted."""
+    found: dict[int, Vocabulary] = {}
+    sites = [draft.site for draft in drafts]
+    for by_column in team.map(partial(levels_of, columns=columns), drafts if columns else [], sites, ahead=2):
+        for column, levels in zip(columns, by_column, strict=True):
+            found[column] = found[column].extended(levels) if column in found else Vocabulary.of(levels)
+    return {column: found.pop(column).sorted() for column in columns}
+
+
+def sample_of(drafts: list[Stored], size: int, options: Options) -> list[Array]:
+    """Each draft's rows in a sample of this size."""
+    return sample_rows(offsets([draft.rows for draft in drafts]), size, options.random_state)
+
+
+def loading_bytes(source: Source, roles: Roles) -> int:
+    """What a row takes while its block is made: as read, beside the next batch and the draft; or as draft and block."""
+    fields = [*roles.features, roles.target]
+    reading = sum((2 + field.categorical) * source.width(field.name) + field.key_bytes + 1 for field in fields)
+    encoding = sum(2 * field.key_bytes + 3 for field in fields)
+    one_column = 160 if any(field.categorical for field in fields) else 40  # Arrow's hash table, or a few copies
+    return int(max(reading, encoding)) + one_column + 24 * (roles.weight is not None)
+
+
+def _read(source: Source, roles: Roles, team: Team, progress: Progress) -> Census:
+    rows = rows_per_block(len(roles.features), loading_bytes(source, roles), int(team.share * (1 - READER_PART)))
+    pieces = source.pieces(rows, int(team.share * READER_PART))
+    census = Census()
+    with progress.phase("read", source.rows):
+        for piece, receipts in zip(pieces, team.map(partial(read_piece, roles=roles), enumerate(pieces)), strict=True):
+            for receipt in receipts:
+                census.add(receipt)
+            progress.advance(piece.rows)
+    if not census.drafts:
+        weight = "" if roles.weight is None else f" and a weight above 0 in {roles.weight!r}"
+        raise DataError(f"No row of {source.origin} has a value of {roles.target.name!r}{weight}. Give rows that do.")
+    return census
+
+
+def _identifiers(roles: Roles, census: Census, options: Options) -> dict[str, str]:
+    asked_for = {*(options.features or ()), *(options.categorical or ())}
+    found = {}
+    for number, feature in enumerate(roles.features):
+        if feature.categorical and feature.name not in asked_for:
+            present = census.present[number]
+            if present >= IDENTIFIER_MIN_ROWS and census.levels(number) > IDENTIFIER_SHARE * present:
+                found[feature.name] = "it differs in nearly every row; name it as categorical to keep it"
+    return found
+
+
+def _survey(
+    columns: list[int], drafts: list[Stored], sampled: list[Array], team: Team, progress: Progress
+) -> Iterator[tuple[int, Survey]]:
+    """A survey of each column, as many at a time as fit the coordinator's share."""
+    sample_bytes = 16 * sum(map(len, sampled)) + 8 * FEW_VALUES * (1 + 4 * team.size)
+    sites = [draft.site for draft in drafts]
+    for some in batches([sample_bytes] * len(columns), team.share // 2):
+        by_draft = team.map(partial(survey_draft, columns=columns[some]), zip(drafts, sampled, strict=True), sites)
+        for column, survey in zip(columns[some], combine(by_draft, sum(map(len, sampled))), strict=True):
+            yield column, survey
+            progress.advance(1)

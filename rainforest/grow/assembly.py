@@ -1,0 +1,80 @@
+"""Joining the pieces of a tree, breadth first, a stretch of nodes at a time. The tree need not fit in memory."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from rainforest.grow.records import HANDED_ON
+from rainforest.model.file import GROUP_BYTES, node_bytes
+from rainforest.model.tree import LEAF, NODE, Tree
+from rainforest.runtime.arrays import Array, batches, offsets, runs
+from rainforest.runtime.memory import breathe
+from rainforest.runtime.store import Store
+
+PIECE, PLACE = 0, 1  # an address: the number of a piece, and a node's place in it
+STRETCH_NODES = 1 << 15
+
+Pieces = Callable[[int], Tree]
+
+
+def breadth_first(pieces: Pieces, top: int, width: int, store: Store) -> Iterator[Tree]:
+    """Consecutive stretches of the tree whose root is first in piece `top`, with `width` values for each node.
+
+    The addresses of the nodes that are next in line wait in the store.
+    """
+    names = (f"queue-{number}" for number in itertools.count())
+    queue: deque[str] = deque()
+
+    def enqueue(addresses: Array) -> None:
+        for start in range(0, len(addresses), STRETCH_NODES):
+            queue.append(next(names))
+            store.put(queue[-1], addresses[start : start + STRETCH_NODES].copy())
+
+    enqueue(np.array([[top, 0]]))
+    while queue:
+        addresses = store.take(queue.popleft())
+        nodes, category_counts = _look_up(pieces, addresses)
+        for some in batches(node_bytes(width, category_counts), GROUP_BYTES):
+            yield _with_details(pieces, addresses[some], nodes[some], width, offsets(category_counts[some]))
+        inner = nodes["feature"] != LEAF
+        children = addresses[inner].repeat(2, axis=0)
+        children[:, PLACE] = (nodes["first_child"][inner][:, None] + np.arange(2)).ravel()
+        enqueue(children)
+
+
+def _look_up(pieces: Pieces, addresses: Array) -> tuple[Array, Array]:
+    """The nodes, and how many categories each names. Addresses of nodes that were handed on are put right."""
+    nodes, category_counts = np.empty(len(addresses), NODE), np.empty(len(addresses), np.int64)
+    sought = np.arange(len(addresses))
+    while len(sought):
+        for piece, own, places in _by_piece(pieces, addresses[sought]):
+            nodes[sought[own]] = piece.nodes.take(places)
+            category_counts[sought[own]] = piece.category_starts[places + 1] - piece.category_starts[places]
+        sought = sought[nodes["feature"][sought] == HANDED_ON]
+        addresses[sought, PIECE], addresses[sought, PLACE] = nodes["threshold"][sought], nodes["first_child"][sought]
+    return nodes, category_counts
+
+
+def _with_details(pieces: Pieces, addresses: Array, nodes: Array, width: int, starts: Array) -> Tree:
+    tree = Tree(
+        nodes, np.empty((len(nodes), width)), starts, np.empty(starts[-1], np.int32), np.empty(starts[-1], np.int8)
+    )
+    for piece, own, places in _by_piece(pieces, addresses):
+        tree.values[own] = piece.values.take(places, axis=0)
+        if len(tree.categories):
+            there, here = (
+                runs(piece.category_starts[places], piece.category_starts[places + 1]),
+                runs(starts[own], starts[own + 1]),
+            )
+            tree.categories[here], tree.branches[here] = piece.categories[there], piece.branches[there]
+    return tree
+
+
+def _by_piece(pieces: Pieces, addresses: Array) -> Iterator[tuple[Tree, Array, Array]]:
+    """Each piece in turn, with the positions of its addresses and their places in it."""
+    order = np.argsort(addresses[:, PIECE], kind="stable")
+    for own in np.split(order, np.flatnonzero(np.diff(addresses[order, PIECE])) + 1):
+        breathe()
+        yield pieces(int(addresses[own[0], PIECE])), own, addresses[own, PLACE]

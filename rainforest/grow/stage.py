@@ -1,0 +1,135 @@
+"""A stage: some blocks whose large nodes grow a level at a time, until it pays to part their rows by node.
+
+Each worker counts its share of the blocks, and whoever runs the stage sums their AVC sets and splits. The coordinator
+runs the first stage, on the whole team. A worker whose part does not fit in memory runs another, alone.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import zip_longest
+
+import numpy as np
+
+from rainforest.data.blocks import Block, Stored
+from rainforest.grow.exchange import Part, parts_of, write_run
+from rainforest.grow.frontier import Frontier, concatenate
+from rainforest.grow.grower import Grower
+from rainforest.grow.job import Job
+from rainforest.grow.passes import Answer, Plan, sweep_blocks
+from rainforest.grow.routing import Placement, Routes, all_in_root, catch_up
+from rainforest.runtime.arrays import Array, batches
+from rainforest.runtime.store import Lost, Store
+from rainforest.runtime.team import Crew
+
+FEWEST_CROWDED_NODES, MOST_NODES = 8, 256
+LEAST_BUSY_SHARE = 0.25  # of the rows; a pass for fewer is mostly waste
+
+
+class Stage:
+    def __init__(self, job: Job, blocks: list[Stored], crew: Crew) -> None:
+        self.job = job
+        self.stats: Counter[str] = Counter()
+        self._blocks, self._crew = blocks, crew
+        self._rows = sum(block.rows for block in blocks)
+        self._shares = _deal(blocks, crew)
+        self._runs: list[Stored] = []
+
+    def sweep(self, plan: Plan) -> Answer:
+        sites = [share[0].site for share in self._shares]
+        total = self._crew.total(partial(count_share, job=self.job, plan=plan), self._shares, sites, Answer.add)
+        self.stats.update(passes=1, avc_bytes=total.sent_bytes)
+        return total
+
+    def levels(self, grower: Grower, frontier: Frontier, part_rows: int) -> Iterator[tuple[Frontier, list[Frontier]]]:
+        """Grow until only parts are left. After each step: the large nodes that it split, and all that now wait."""
+        limits, set_aside = self.job.limits, []
+        while len(frontier):
+            may_split = frontier.may_split(self.job)
+            large = frontier.rows[may_split & (frontier.rows > limits.bundle_rows)]
+            crowded = len(large) >= (FEWEST_CROWDED_NODES if grower.cells > limits.crowded_cells else MOST_NODES)
+            ripe = crowded or large.sum() < LEAST_BUSY_SHARE * self._rows
+            parted = may_split & (frontier.rows <= max(limits.bundle_rows, ripe * part_rows))
+            set_aside.append(frontier[parted])
+            split, frontier = frontier[may_split & ~parted], grower.step(frontier[~parted])
+            yield split, [*set_aside, frontier]
+
+    def part(self, waiting: Sequence[Frontier], history: Sequence[Routes]) -> Iterator[Part]:
+        """Replace the blocks by runs. Small nodes share a part, and the largest are first, so workers end together."""
+        nodes, limits = concatenate(waiting), self.job.limits
+        if len(nodes) == 0:
+            return iter(())
+        nodes = nodes[np.argsort(-nodes.rows, kind="stable")]
+        cuts = np.array([0, *(bundle.stop for bundle in batches(nodes.rows, limits.bundle_rows))])
+        by_share = [[own[some] for some in batches([b.rows for b in own], limits.block_rows)] for own in self._shares]
+        groups = [group for turn in zip_longest(*by_share) for group in turn if group]  # to keep all sites busy
+        task = partial(part_blocks, job=self.job, history=tuple(history), nodes=nodes.ids, cuts=cuts)
+        sizes = np.array(list(self._crew.map(task, groups, [group[0].site for group in groups])))
+        order = sorted(range(len(groups)), key=lambda at: groups[at][0].site)
+        self._runs = [groups[at][0]._replace(name=f"run-{groups[at][0].name}") for at in order]
+        self.stats.update(passes=1, subtrees=len(nodes))
+        return parts_of(nodes, cuts, self._runs, sizes[order], self.job.form)
+
+    def clear(self) -> None:
+        """Drop what a stage of one site has left in its store."""
+        _drop(self._crew.store, self._blocks)
+        for run in self._runs:
+            self._crew.store.drop(run.name)
+
+
+def put_block(store: Store, name: str, block: Block) -> Stored:
+    stored = Stored(store.site, name, block.rows)
+    _drop(store, [stored])  # a killed worker may have left a placement of this name
+    store.put(f"block-{name}", block)
+    return stored
+
+
+def count_share(store: Store, blocks: Sequence[Stored], job: Job, plan: Plan) -> Answer:
+    """Task: one worker's part of a pass, the sum over its blocks."""
+    answer = sweep_blocks(job, plan, (_placed(store, block, job, plan.history) for block in blocks))
+    if not plan.speculative:
+        answer.window.squeeze()
+    answer.sent_bytes = answer.nbytes
+    return answer
+
+
+def part_blocks(
+    store: Store, blocks: Sequence[Stored], job: Job, history: Sequence[Routes], nodes: Array, cuts: Array
+) -> Array:
+    """Task: replace some blocks by a run. Returns its rows of each node."""
+    run, sizes = write_run([_placed(store, block, job, history, keep=False) for block in blocks], nodes, cuts)
+    store.put(f"run-{blocks[0].name}", run)
+    _drop(store, blocks)
+    return sizes
+
+
+def _placed(
+    store: Store, stored: Stored, job: Job, history: Sequence[Routes], keep: bool = True
+) -> tuple[Block, Placement]:
+    block, name = store.get(f"block-{stored.name}"), f"placement-{stored.name}"
+    try:
+        placement = store.borrow(name)
+    except Lost:
+        placement = all_in_root(block)
+    if placement.routed < len(history):
+        placement = catch_up(placement, block, job.book, history)
+        if keep:
+            store.put(name, placement, borrowed=True)
+    return block, placement
+
+
+def _drop(store: Store, blocks: Sequence[Stored]) -> None:
+    for block in blocks:
+        store.drop(f"block-{block.name}")
+        store.drop(f"placement-{block.name}")
+
+
+def _deal(blocks: list[Stored], crew: Crew) -> list[list[Stored]]:
+    """A share of about equal rows for each worker, from the blocks at its site."""
+    shares: dict[tuple[str, int], list[Stored]] = defaultdict(list)
+    loads = {site: np.zeros(workers) for site, workers in crew.sites.items()}
+    for block in sorted(blocks, key=lambda block: -block.rows):
+        worker = int(loads[block.site].argmin())
+        shares[block.site, worker].append(block)
+        loads[block.site][worker] += block.rows
+    return [shares[worker] for worker in sorted(shares)]

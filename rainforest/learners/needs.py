@@ -1,0 +1,76 @@
+"""The memory and scratch space that training cannot do without. Some of it shows only once the data has been read."""
+
+import sys
+from dataclasses import astuple
+
+from rainforest.data.blocks import MIN_BLOCK_ROWS
+from rainforest.data.codebook import LAST_CODE, SEGMENT
+from rainforest.data.outline import READER_PART, Outline, loading_bytes
+from rainforest.data.roles import Roles
+from rainforest.data.source import Source
+from rainforest.grow.limits import PARTS_PER_WORKER, category_bytes
+from rainforest.runtime.budget import Need
+from rainforest.splits.sums import Layout
+
+CODE_BYTES = 2
+USUAL_SEGMENTS = 160
+COPIES_OF_CODES = 3  # while the codebook is put together and sent
+LEVEL_BYTES = 32  # beside its spelling: its place in a hash table, and later in the tests of the top nodes
+BOOKKEEPING = 2048  # bytes of blocks for each that the coordinator keeps about them
+PLACEMENT_BYTES = 4
+
+
+def before_reading(source: Source, roles: Roles, method: str) -> Need:
+    row_bytes = loading_bytes(source, roles)
+    share = max(Need.share, 4 * MIN_BLOCK_ROWS * row_bytes)
+    codes = len(roles.features) * USUAL_SEGMENTS * SEGMENT.itemsize * COPIES_OF_CODES
+    return Need(
+        share,
+        tables=Need.tables + codes,
+        reading=max(source.reader_bytes(roles.names) - int(share * READER_PART), 0),
+        searching=Need.searching + source.rows * _draft_bytes(roles) // BOOKKEEPING,
+        full_share=sys.maxsize if method == "avc" else Need.full_share,  # its AVC sets are larger than the data
+    )
+
+
+def after_reading(outline: Outline) -> Need:
+    census, classes = outline.census, outline.target.levels
+    levels = list(map(census.levels, outline.categorical))
+    segments = sum(len(coding.segments) for coding in outline.codings.values())
+    segments += sum(count if count <= LAST_CODE else USUAL_SEGMENTS for count in levels)
+    spellings = sum(map(census.vocabulary_bytes, outline.categorical))
+    tables = segments * SEGMENT.itemsize * COPIES_OF_CODES + spellings + LEVEL_BYTES * sum(levels)
+    layout = Layout(2 if classes is None else len(classes), classes is None, census.lightest < census.heaviest)
+    search = category_bytes(levels, outline.rows, layout)
+    writing = 5 * spellings  # the copies that Arrow makes of a file's metadata
+    bookkeeping = outline.rows * _draft_bytes(outline.roles) // BOOKKEEPING
+    return Need(tables=Need.tables // 2 + tables, searching=max(search, writing) + bookkeeping)
+
+
+def greater(one: Need, other: Need) -> Need:
+    return Need(*map(max, astuple(one), astuple(other)))
+
+
+def scratch_before_reading(source: Source, roles: Roles) -> tuple[int, int]:
+    """The least bytes, which the drafts take, and the most, if every column keeps its keys."""
+    block_bytes = _draft_bytes(roles) + CODE_BYTES * len(roles.features)
+    return source.rows * _draft_bytes(roles), _growing_bytes(source.rows, block_bytes + 4)
+
+
+def scratch_after_reading(outline: Outline) -> int:
+    """The bytes beyond those of the drafts."""
+    roles = outline.roles
+    keys = [roles.features[column].key_bytes for column, coding in outline.codings.items() if not coding.listed]
+    keys += [4 for column in outline.categorical if outline.census.levels(column) > LAST_CODE]
+    target = 8 if outline.target.levels is None else 2
+    block_bytes = sum(keys) + CODE_BYTES * len(outline.kept) + target + 8 * (roles.weight is not None)
+    return _growing_bytes(outline.rows, block_bytes) - outline.rows * _draft_bytes(roles)
+
+
+def _draft_bytes(roles: Roles) -> int:
+    return sum(field.key_bytes for field in (*roles.features, roles.target)) + 8 * (roles.weight is not None)
+
+
+def _growing_bytes(rows: int, block_bytes: int) -> int:
+    """The runs stay while each worker has a copy of one part."""
+    return int(rows * (block_bytes + (block_bytes + PLACEMENT_BYTES) / PARTS_PER_WORKER))
