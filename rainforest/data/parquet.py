@@ -27,7 +27,7 @@ LOCAL_BUFFER_BYTES, REMOTE_BUFFER_BYTES = 1 << 16, MIB
 USUAL_PAGE_BYTES = MIB
 DECODER_BYTES = 1 << 17
 FOOTER_GROWTH = 10  # once parsed
-DICTIONARY_GROWTH = 12  # once Arrow has hashed it
+DICTIONARY_GROWTH = 9  # once Arrow has hashed it
 CODED_BYTES_PER_ROW = 2.5  # text that takes more has too many values to read as a dictionary
 
 

@@ -151,7 +151,7 @@ class _Run:
 def rehearse() -> None:
     """A small job that calls every kernel."""
     table = rehearsal_table()
-    train(table, "y", max_depth=4, n_jobs=1, progress=False).predict(table, n_jobs=1, progress=False)
+    train(table, "y", max_depth=4, n_jobs=1, progress=False).predict_proba(table, n_jobs=1, progress=False)
     fingerprint(np.zeros((1, 1)), 0)
 
 

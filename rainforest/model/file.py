@@ -26,9 +26,10 @@ from rainforest.data.parquet import MODEL_KEY, is_model, one_array
 from rainforest.data.schema import Column
 from rainforest.data.writing import check_output
 from rainforest.errors import ModelFileError, reason
-from rainforest.model.header import FORMAT, Header, Shape, read_header, require, write_header
+from rainforest.model.header import FORMAT, Header, read_header, require, write_header
+from rainforest.model.shape import Measure, Shape
 from rainforest.model.tree import LEAF, NODE, RIGHT, UNSEEN, Tree, first_children, join_stretches
-from rainforest.runtime.arrays import Array, offsets
+from rainforest.runtime.arrays import Array
 from rainforest.runtime.memory import MIB, breathe
 from rainforest.runtime.output import PathLike, new_file, resolve
 from rainforest.runtime.scratch import default_parent, no_scratch
@@ -100,7 +101,7 @@ def write_model(
 ) -> ModelFile:
     """The model of these runs of nodes. Beyond `kept` bytes it goes to a nameless file in the folder `spill`."""
     stream = tempfile.SpooledTemporaryFile(kept, dir=str(spill))  # noqa: SIM115 (the model owns it)
-    digest, measure = hashlib.sha256(), _Measure()
+    digest, measure = hashlib.sha256(), Measure()
     try:
         with pq.ParquetWriter(stream, SCHEMA, **WRITING) as writer:
             for group in _row_groups(stretches):
@@ -141,28 +142,6 @@ def read_model(path: PathLike) -> ModelFile:
         raise ModelFileError(
             f"{name} is not a whole rainforest model: {reason(error)}. Copy it again, or train it again."
         ) from None
-
-
-class _Measure:
-    """The shape of a tree, from its stretches in order."""
-
-    def __init__(self) -> None:
-        self.shape = Shape(0, 0, 0, 0, ())
-        self.inner = 0
-        self._level_end = 1
-
-    def add(self, stretch: Tree) -> None:
-        nodes, categories, depth, rows, tested = self.shape
-        inner_before = self.inner + offsets(stretch.nodes["feature"] != LEAF)
-        while self._level_end <= nodes + len(stretch.nodes):
-            next_end = 1 + 2 * int(inner_before[self._level_end - nodes])
-            if next_end <= self._level_end:
-                break
-            self._level_end, depth = next_end, depth + 1
-        self.inner = int(inner_before[-1])
-        rows = rows or int(stretch.nodes["rows"][0])
-        tested = tuple(sorted({*tested, *np.unique(stretch.nodes["feature"]).tolist()} - {LEAF}))
-        self.shape = Shape(nodes + len(stretch.nodes), categories + len(stretch.categories), depth, rows, tested)
 
 
 def _open(stream: IO[bytes]) -> pq.ParquetFile:
@@ -229,7 +208,7 @@ def _add_to(digest: Any, group: Tree) -> None:
 def _check(model: ModelFile, metadata: dict[bytes, bytes]) -> Shape:
     features, target, _, shape = model.header
     levels = np.array([-1 if column.levels is None else len(column.levels) for column in features] + [-1])
-    digest, measure = hashlib.sha256(), _Measure()
+    digest, measure = hashlib.sha256(), Measure()
     for group in model.stretches():
         nodes, inner = group.nodes, group.inner
         require((nodes["first_child"][inner] > measure.shape.nodes + inner).all(), "its nodes are no tree")

@@ -10,19 +10,10 @@ import pyarrow as pa
 
 from rainforest.data.buffers import to_arrow, to_binary
 from rainforest.data.schema import BYTES, Column, plain_type
+from rainforest.model.shape import Shape
 
 FORMAT = 1
 LINE_LEVELS = 1 << 14  # as Python objects, a million levels would take over 100 MB
-
-
-class Shape(NamedTuple):
-    """What can be said of a tree without reading it."""
-
-    nodes: int
-    categories: int  # that its nodes name
-    depth: int
-    rows: int
-    tested: tuple[int, ...]  # the features that its nodes test
 
 
 class Header(NamedTuple):

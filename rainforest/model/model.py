@@ -19,6 +19,7 @@ from rainforest.model import evaluation
 from rainforest.model.describe import describe_tree, summarise
 from rainforest.model.file import ModelFile, read_model
 from rainforest.model.inputs import check_columns
+from rainforest.model.shares import LeafShares, shares_bytes
 from rainforest.model.table import labels_of, node_table
 from rainforest.model.tree import Tree, join_stretches
 from rainforest.model.walking import Walker, walker_bytes, walking_bytes
@@ -76,7 +77,7 @@ class Model:
 
     def predict_proba(self, data: Any, **options: Any) -> Array:
         """Rows x classes: each class's share of the training weight in the row's leaf."""
-        return self._look_up(lambda leaves: self._shares.take(leaves, axis=0), data, options, proba=True)
+        return self._look_up(lambda leaves: self._shares.of(leaves).T, data, options, proba=True)
 
     def apply(self, data: Any, **options: Any) -> Array:
         """Rows x trees: the `node` of the leaf that each row reaches."""
@@ -101,7 +102,7 @@ class Model:
             leaves = self._walker.leaves(batch)
             outcomes = to_arrow(self._walker.outcomes[leaves])
             scores = [outcomes if labels is None else labels.take(outcomes)]
-            scores += map(to_arrow, self._shares.take(leaves, axis=0).T) if proba else []
+            scores += map(to_arrow, self._shares.of(leaves)) if proba else []
             return pa.Table.from_arrays(batch.copy(kept) + scores, schema=schema)
 
         longest = 0 if labels is None else max(map(len, self._target.level_names()))
@@ -156,13 +157,8 @@ class Model:
         return Walker(self._file)
 
     @cached_property
-    def _shares(self) -> Array:
-        """Nodes x classes."""
-        shares, filled = np.empty((self._shape.nodes, len(self._target.levels or ()))), 0
-        for stretch in self._file.stretches():
-            shares[filled:][: len(stretch.values)] = stretch.values
-            filled += len(stretch.values)
-        return shares
+    def _shares(self) -> LeafShares:
+        return LeafShares(self._file)
 
     def _look_up(
         self, answer: Callable[[Array], Array], data: Any, options: dict[str, Any], proba: bool = False
@@ -193,10 +189,10 @@ class Model:
         run = Options.for_reading(options)
         check_columns(source, self._features)
         tested = [self._features[number] for number in self._shape.tested or [0]]
-        shares_bytes = 8 * len(self._target.levels or ()) * proba
-        unread = {"_walker": walker_bytes(self._file.header), "_shares": shares_bytes * self._shape.nodes}
+        row_shares = 8 * len(self._target.levels or ()) * proba
+        unread = {"_walker": walker_bytes(self._file.header), "_shares": proba * shares_bytes(self._shape)}
         unread = {name: size for name, size in unread.items() if size and name not in vars(self)}
-        costs = Costs(walking_bytes(tested) + shares_bytes, 8 + copied + shares_bytes, sum(unread.values()))
+        costs = Costs(walking_bytes(tested) + row_shares, 8 + copied + row_shares, sum(unread.values()))
         with open_stream(source, list(dict.fromkeys([own.name for own in tested] + more)), costs, run, phase) as stream:
             for name in unread:
                 getattr(self, name)

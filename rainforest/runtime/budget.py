@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rainforest.errors import ResourceError, spell_bytes
 from rainforest.runtime.jit import kernels_are_cached, kernels_are_loaded, kernels_can_be_cached
-from rainforest.runtime.memory import MIB, free_bytes, resident_bytes
+from rainforest.runtime.memory import MIB, free_bytes, resident_bytes, shed
 
 # Resident sizes, measured on Linux
 INTERPRETER = 212 * MIB  # with our libraries in use and the kernels loaded
@@ -74,8 +74,10 @@ class Budget:
     @classmethod
     def of_this_machine(cls, memory: int | None) -> "Budget":
         """The stated bytes, or a safe share of those that are free."""
-        resident, free = resident_bytes(), free_bytes()
         to_come = 0 if kernels_are_loaded() else KERNELS
+        if memory is not None and resident_bytes() + to_come > INTERPRETER + SLACK:
+            shed()  # what earlier work has freed is not the interpreter's
+        resident, free = resident_bytes(), free_bytes()
         expected = max(resident + to_come, INTERPRETER) + COMPILER * (not kernels_are_cached())
         interpreter = min(expected, MOST_INTERPRETER)
         held = min(resident, interpreter)
