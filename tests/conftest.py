@@ -1,7 +1,11 @@
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
 import pytest
+from tables import fit, saved_bytes, write_shards
 
 from rainforest.data import blocks, dataset, outline, survey
 from rainforest.grow import limits, spies, stage
@@ -54,3 +58,25 @@ def phase(request, shrink):
     """Grow all nodes level by level over the blocks, or the large ones only, or none."""
     shrink({"levels": 0, "both": 60, "subtrees": 10**9}[request.param])
     return request.param
+
+
+class Lake(NamedTuple):
+    """Shards that are large enough for both phases, options to train with, and the bytes that those give."""
+
+    folder: Path
+    options: dict
+    model: bytes
+
+    @property
+    def command(self):
+        return "train", self.folder, "--target", "y", "--max-depth", self.options["max_depth"]
+
+
+@pytest.fixture(scope="session")
+def lake(tmp_path_factory):
+    rng, rows, folder = np.random.default_rng(0), 400_000, tmp_path_factory.mktemp("lake")
+    x, kind = rng.standard_normal((3, rows)), rng.integers(0, 30, rows)
+    y = x[0] * x[1] + np.sin(kind) + rng.standard_normal(rows) > 0
+    columns = {"a": x[0], "b": pa.array(x[1].astype("f4"), mask=x[2] > 1), "kind": kind.astype(str), "y": y}
+    shards = write_shards(pa.table(columns), folder / "data", range(50_000, rows, 50_000))
+    return Lake(shards, {"max_depth": 9}, saved_bytes(fit(shards, max_depth=9), folder))

@@ -17,7 +17,7 @@ def examples(page):
     for language, code in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.DOTALL):
         if language == "python":
             yield ["-c", code]
-        else:
+        elif language == "sh":
             yield from (["-m", *shlex.split(line)] for line in code.splitlines() if line.startswith("rainforest "))
 
 
@@ -31,7 +31,7 @@ def test_examples_run(page, tmp_path):
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+        for target in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
 
 

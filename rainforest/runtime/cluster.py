@@ -88,9 +88,9 @@ class Connection:
             raise Lost from None
         return list(map(pickle.loads, replies.values()))
 
-    def cancel(self) -> None:
-        if self._client.status == "running":
-            self._client.cancel(list(self._futures))
+    def release(self) -> None:
+        for future in list(self._futures):
+            future.release()
 
 
 class Cluster(Team):
@@ -172,7 +172,7 @@ def open_cluster(
                 f"Cannot reach the Dask scheduler {printable(str(options.scheduler))}: {reason(error)}. "
                 "Check its address, and that it runs."
             ) from None
-        stack.callback(link.cancel)
+        stack.callback(link.release)
         team = Cluster(link, *divide(_reports(link, options.memory), budget, need, options.n_jobs), scratch)
         stack.callback(team.close)
         try:

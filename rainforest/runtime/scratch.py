@@ -112,8 +112,10 @@ class Scratch:
             )
 
     def close(self) -> None:
-        if self._claim is not None:
-            self._claim.remove()
+        with self._making:
+            claim, self._claim = self._claim, None
+        if claim is not None:
+            claim.remove()
 
 
 def default_parent() -> Path:
