@@ -38,6 +38,8 @@ class CheckpointError(RainforestError):
 
 def spell_bytes(size: int) -> str:
     """A size, rounded up, as the option `memory` takes it."""
+    if size < 2**20:
+        return f"{size} bytes"
     mebibytes = -(-size // 2**20)
     return f"{mebibytes}MiB" if mebibytes < 10_000 else f"{-(-mebibytes // 1024)}GiB"
 

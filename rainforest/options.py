@@ -39,7 +39,7 @@ class Declaration:
             "rows": f"a whole number {extent}, or a share of the rows above 0.0 and up to 1.0",
             "column": "a column name",
             "columns": "a list of column names",
-            "folder": "a folder",
+            "folder": "a local folder",
             "flag": "True or False",
             "size": "a size such as 512MiB or 2GB, or a count of bytes",
             "scheduler": "the address of a Dask scheduler, or a Dask Client",
@@ -64,7 +64,7 @@ class Declaration:
                 return (str(value),)
             case "columns" if hasattr(value, "__len__") and all(isinstance(item, str) for item in value):
                 return tuple(map(str, sorted(value) if isinstance(value, set | frozenset) else value))
-            case "folder" if isinstance(value, str | os.PathLike):
+            case "folder" if isinstance(value, str | os.PathLike) and "://" not in os.fspath(value):
                 return os.fspath(value)
             case "flag" if isinstance(value, bool):
                 return value

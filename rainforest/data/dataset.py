@@ -52,7 +52,7 @@ def encode_dataset(outline: Outline, options: Options, team: Team, progress: Pro
         if outline.roles.target.categorical:
             vocabularies[len(outline.roles.features)] = Vocabulary.of(outline.target.levels)
 
-        heaviest = census.heaviest if census.lightest < census.heaviest else None
+        heaviest = census.heaviest if census.weighted else None
         recipe = Recipe(
             np.array(outline.kept),
             book,
@@ -87,7 +87,7 @@ def _encode(
     results = team.map(partial(encode_draft, recipe=recipe), orders, [draft.site for draft in drafts])
     samples, total = [], None
     for size, (sample, encoded) in zip(rows, results, strict=True):
-        samples.append(join([sample]))  # a copy, since it may be mapped from a file, which would stay open
+        samples.append(sample)
         total = encoded if total is None else total.plus(encoded)
         progress.advance(size)
     assert total is not None

@@ -1,7 +1,6 @@
 """Drafts: the rows of a block as keys, before the codes are known. Making them is the one read of the shards."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +8,11 @@ import pyarrow as pa
 
 from rainforest.data.blocks import Stored
 from rainforest.data.buffers import nulls_of, to_arrow, values_of
+from rainforest.data.census import Census
 from rainforest.data.keys import Keys, cast, read_keys
 from rainforest.data.roles import Field, Roles
 from rainforest.data.schema import merge_levels, read_levels, translate
 from rainforest.data.source import Batch, Piece
-from rainforest.data.vocabulary import hashes, sketch
 from rainforest.errors import DataError
 from rainforest.runtime.arrays import Array, allocate
 from rainforest.runtime.store import Store
@@ -38,39 +37,22 @@ class Draft(NamedTuple):
         return Keys(self.narrow[slot] if slot >= 0 else self.wide[~slot], self.missing.get(column))
 
 
-class Categories(NamedTuple):
-    """What a draft has of a categorical column."""
-
-    rows: int  # that are not missing
-    levels: int
-    level_bytes: int
-    sketch: Array
-
-
-@dataclass(frozen=True)
-class Receipt:
-    """What the coordinator learns of a stored draft."""
-
-    draft: Stored
-    categories: dict[int, Categories]
-    lightest: float
-    heaviest: float
-
-
 def assign_slots(narrow: Array, wide: Array) -> Array:
     """Number the narrow columns 0, 1, ... and the wide ones ~0, ~1, ..."""
     return np.where(narrow, np.cumsum(narrow) - 1, ~(np.cumsum(wide) - 1))
 
 
-def read_piece(store: Store, numbered: tuple[int, Piece], roles: Roles) -> list[Receipt]:
+def read_piece(store: Store, numbered: tuple[int, Piece], roles: Roles) -> Census:
     """Task: store the usable rows of a piece as drafts."""
     number, piece = numbered
     usable = (_usable_rows(batch, roles) for batch in piece.read(store, roles.names))
-    receipts: list[Receipt] = []
+    census = Census()
     for batches in _gathered(usable, piece.batch_rows):
-        receipts.append(_store_draft(store, f"{number}-{len(receipts)}", batches, roles))
+        stored = Stored(store.site, f"{number}-{len(census.drafts)}", sum(batch.rows for batch in batches))
+        store.put(f"draft-{stored.name}", _to_draft(batches, roles, census))
+        census.drafts.append(stored)
         batches.clear()
-    return receipts
+    return census
 
 
 def levels_of(store: Store, draft: Stored, columns: list[int]) -> list[pa.Array]:
@@ -128,7 +110,7 @@ def _gathered(batches: Iterator[Batch], rows: int) -> Iterator[list[Batch]]:
         yield group
 
 
-def _store_draft(store: Store, name: str, batches: list[Batch], roles: Roles) -> Receipt:
+def _to_draft(batches: list[Batch], roles: Roles, census: Census) -> Draft:
     rows = sum(batch.rows for batch in batches)
     narrow = np.array([field.narrow for field in roles.features])
     weights = None if roles.weight is None else np.concatenate([read_weights(b, roles.weight) for b in batches])
@@ -141,7 +123,6 @@ def _store_draft(store: Store, name: str, batches: list[Batch], roles: Roles) ->
         {},
         weights,
     )
-    categories = {}
     for column, field in enumerate([*roles.features, roles.target]):
         parts, found = _read_column(batches, field)
         np.concatenate([keys.values for keys in parts], out=draft.keys(column).values)
@@ -149,12 +130,11 @@ def _store_draft(store: Store, name: str, batches: list[Batch], roles: Roles) ->
             masks = [np.zeros(len(keys.values), bool) if keys.missing is None else keys.missing for keys in parts]
             draft.missing[column] = np.concatenate(masks)
         if found is not None:
-            present = rows - int(np.count_nonzero(draft.missing.get(column, 0)))
             draft.levels[column] = found
-            categories[column] = Categories(present, len(found), found.nbytes, sketch(hashes(found)))
-    store.put(f"draft-{name}", draft)
-    lightest, heaviest = (1.0, 1.0) if weights is None else (float(weights.min()), float(weights.max()))
-    return Receipt(Stored(store.site, name, rows), categories, lightest, heaviest)
+            census.add_levels(column, found, rows - int(np.count_nonzero(draft.missing.get(column, 0))))
+    if weights is not None:
+        census.add_weights(float(weights.min()), float(weights.max()))
+    return draft
 
 
 def _read_column(batches: list[Batch], field: Field) -> tuple[list[Keys], pa.Array | None]:

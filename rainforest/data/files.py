@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ import pyarrow.fs
 from rainforest.errors import DataError, reason
 
 URI = re.compile(r"(?P<scheme>[a-z][a-z0-9+.-]*://)(?P<user>[^/@]*@)?(?P<host>[^/?]*)(?P<path>[^?]*)(?P<query>\?.*)?")
+SPLIT_SECRET = re.compile(r"[a-z0-9+.-]+://[^/@:]*:(?!\d+(/|$))[^/?@]*[/?].*@")
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,11 @@ class File:
         """Refuse a file that is not as it was when the job began."""
         try:
             stamp = _stamp(_file_system(self.system)[0].get_file_info(self.path)) if self.system else _stat(self.path)
+        except FileNotFoundError:
+            raise DataError(f"{self.name!r} has vanished. Keep the input in place until the job ends.") from None
         except (OSError, pa.ArrowException) as error:
             raise DataError(
-                f"{self.name!r} has vanished: {reason(error)}. Keep the input in place until the job ends."
+                f"Cannot reach {self.name!r}: {reason(error)}. Run the job again once it is back."
             ) from None
         if stamp != self.stamp:
             raise DataError(f"{self.name!r} has changed. Keep the input as it is until the job ends.")
@@ -42,6 +46,10 @@ class File:
 
 def find_files(entry: str) -> list[File]:
     """The files of a path, glob or URI, sorted. As in Spark and Hive, names that start with _ or . are not data."""
+    if SPLIT_SECRET.match(entry):
+        raise DataError(
+            "The credentials in a URI have a / or a ?. Percent-encode them, or set them in the environment."
+        )
     try:
         if (uri := URI.fullmatch(entry)) and uri["scheme"] != "file://":
             return _find_remote(uri)
@@ -64,8 +72,9 @@ def public_name(entry: str) -> str:
 def _find_local(entry: str) -> list[str]:
     if os.path.isfile(entry):
         return [entry]
-    files = []
-    for match in [entry] if os.path.isdir(entry) else filter(_is_data, glob.glob(entry, recursive=True)):
+    files, named = [], _plain_parts(Path(entry).parts)
+    matches = (match for match in glob.iglob(entry, recursive=True) if all(map(_is_data, Path(match).parts[named:])))
+    for match in [entry] if os.path.isdir(entry) else matches:
         files += [match] if os.path.isfile(match) else []
         for folder, subfolders, names in os.walk(match, onerror=_refuse_folder, followlinks=True):
             subfolders[:] = filter(_is_data, subfolders)
@@ -82,7 +91,7 @@ def _find_remote(uri: re.Match[str]) -> list[File]:
     root = uri["scheme"] + (uri["user"] or "") + uri["host"] + (uri["query"] or "")
     system, base = _file_system(root)
     parts = [part for part in uri["path"].split("/") if part]
-    plain = next((at for at, part in enumerate(parts) if "*" in part or "[" in part), len(parts))
+    plain = _plain_parts(parts)
     folder = "/".join([base := base.rstrip("/"), *parts[:plain]])
     found = [system.get_file_info(folder)]
     if not found[0].is_file:
@@ -96,6 +105,11 @@ def _find_remote(uri: re.Match[str]) -> list[File]:
     ]
 
 
+def _plain_parts(parts: Sequence[str]) -> int:
+    """How many of a path's parts come before its first wildcard."""
+    return next((at for at, part in enumerate(parts) if glob.has_magic(part)), len(parts))
+
+
 def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
     """Whether a file is data that a glob names, or is in a folder that it names."""
     if not (parts and pattern):
@@ -105,8 +119,8 @@ def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
     return _is_data(parts[0]) and fnmatch.fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
 
 
-def _is_data(path: str) -> bool:
-    return not os.path.basename(path.rstrip("/")).startswith(("_", "."))
+def _is_data(name: str) -> bool:
+    return not name.startswith(("_", "."))
 
 
 def _file_system(root: str) -> tuple[Any, str]:
@@ -125,5 +139,5 @@ def _stat(path: str) -> tuple[int, int]:
 
 def _stamp(info: Any) -> tuple[int, int]:
     if not info.is_file:
-        raise FileNotFoundError("there is no such object")
+        raise FileNotFoundError
     return info.size, (info.mtime_ns or 0) // 10**9  # a listing may be more precise than a look at one object

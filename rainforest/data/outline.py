@@ -1,21 +1,19 @@
 """The first half of loading a training set: read the shards into drafts, and find out what is in them."""
 
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
 from rainforest.data.blocks import Stored, rows_per_block
-from rainforest.data.drafts import Receipt, levels_of, read_piece
+from rainforest.data.census import Census
+from rainforest.data.drafts import levels_of, read_piece
 from rainforest.data.encoding import Coding, choose_coding, listed_levels
 from rainforest.data.roles import Roles
 from rainforest.data.schema import Column
 from rainforest.data.source import Source
 from rainforest.data.survey import FEW_VALUES, Survey, combine, sample_rows, survey_draft
 from rainforest.data.target import MAX_CLASSES, settle_target, too_many_classes
-from rainforest.data.vocabulary import Vocabulary, count_levels, sketch
+from rainforest.data.vocabulary import Vocabulary
 from rainforest.errors import DataError
 from rainforest.options import DEFAULT_BINS, Options
 from rainforest.runtime.arrays import Array, batches, offsets
@@ -27,35 +25,6 @@ BIN_SAMPLE_ROWS = 1 << 17  # for the edges of `ss`, which decide the model
 IDENTIFIER_SHARE = 0.9  # text with this many levels per row names rows rather than describes them
 IDENTIFIER_MIN_ROWS = 100
 READER_PART = 0.4  # of a share; the rest is for the rows
-
-
-@dataclass
-class Census:
-    """The receipts so far, added up. Columns are numbered as in a draft."""
-
-    drafts: list[Stored] = field(default_factory=list)
-    sketches: dict[int, Array] = field(default_factory=dict)
-    present: Counter[int] = field(default_factory=Counter)
-    level_bytes: Counter[int] = field(default_factory=Counter)
-    draft_levels: Counter[int] = field(default_factory=Counter)
-    lightest: float = np.inf
-    heaviest: float = 0.0
-
-    def add(self, receipt: Receipt) -> None:
-        self.drafts.append(receipt.draft)
-        self.lightest, self.heaviest = min(self.lightest, receipt.lightest), max(self.heaviest, receipt.heaviest)
-        for column, seen in receipt.categories.items():
-            self.sketches[column] = sketch(np.union1d(self.sketches.get(column, seen.sketch), seen.sketch))
-            self.present[column] += seen.rows
-            self.level_bytes[column] += seen.level_bytes
-            self.draft_levels[column] += seen.levels
-
-    def levels(self, column: int) -> int:
-        """About how many a categorical column has."""
-        return count_levels(self.sketches[column])
-
-    def vocabulary_bytes(self, column: int) -> int:
-        return self.levels(column) * self.level_bytes[column] // max(self.draft_levels[column], 1)
 
 
 @dataclass(frozen=True)
@@ -141,9 +110,8 @@ def _read(source: Source, roles: Roles, team: Team, progress: Progress) -> Censu
     pieces = source.pieces(rows, int(team.share * READER_PART))
     census = Census()
     with progress.phase("read", source.rows):
-        for piece, receipts in zip(pieces, team.map(partial(read_piece, roles=roles), enumerate(pieces)), strict=True):
-            for receipt in receipts:
-                census.add(receipt)
+        for piece, own in zip(pieces, team.map(partial(read_piece, roles=roles), enumerate(pieces)), strict=True):
+            census.add(own)
             progress.advance(piece.rows)
     if not census.drafts:
         weight = "" if roles.weight is None else f" and a weight above 0 in {roles.weight!r}"

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from rainforest.data.files import File, find_files, public_name
 from rainforest.data.parquet import FileShard, Footer, Room, column_types, one_array, read_footer
-from rainforest.data.schema import family, plain_type
+from rainforest.data.schema import BYTES, TEXT, family, plain_type
 from rainforest.errors import DataError, printable, reason, suggest
 from rainforest.runtime.arrays import batches
 from rainforest.runtime.store import Store
@@ -43,10 +43,12 @@ class Batch:
             ) from None
 
     def copy(self, schema: pa.Schema) -> list[pa.Array]:
+        """Columns in these types. A dictionary stays one, since spelt out it may be far larger."""
         arrays = []
         for field in schema:
             with self.column(field.name) as array:
-                arrays.append(array.cast(field.type))
+                coded = pa.types.is_dictionary(array.type) and plain_type(field.type) in (TEXT, BYTES)
+                arrays.append(array if coded else array.cast(field.type))
         return arrays
 
     def where(self, keep: pa.Array) -> "Batch":

@@ -7,12 +7,14 @@ from typing import TypeVar
 
 from rainforest.data.blocks import MIN_BLOCK_ROWS, rows_per_block
 from rainforest.data.source import Batch, Piece, Source
+from rainforest.errors import spell_bytes
 from rainforest.options import Options
 from rainforest.runtime.budget import LEAST_SHARE, Need
 from rainforest.runtime.hiring import open_team
 from rainforest.runtime.jit import announcing_compilation
 from rainforest.runtime.progress import Progress
-from rainforest.runtime.store import Store
+from rainforest.runtime.scratch import no_scratch
+from rainforest.runtime.store import Lost, Store
 from rainforest.runtime.team import Team
 
 Result = TypeVar("Result")
@@ -30,7 +32,7 @@ class Costs:
 
     working: float = 0  # for each row of a batch
     result: float = 0  # for each row of its result
-    tables: int = 0  # whatever the rows
+    model: int = 0  # whatever the rows
 
 
 class Stream:
@@ -66,12 +68,17 @@ class Stream:
 def open_stream(source: Source, names: list[str], costs: Costs, options: Options, phase: str) -> Iterator[Stream]:
     row_bytes = max(_row_bytes(source, names, costs) / BATCH, costs.result * AHEAD / RESULTS)
     share = max(LEAST_SHARE, int(MIN_BLOCK_ROWS * row_bytes))
-    need = Need(share, Need.tables + costs.tables, reading=max(source.reader_bytes(names) - int(share * READER), 0))
+    reading = max(source.reader_bytes(names) - int(share * READER), 0)
+    cause = f" with its model of {spell_bytes(costs.model)}" * (costs.model > LEAST_SHARE)
+    need = Need(share, Need.tables + costs.model, reading, cause=cause)
     progress = Progress(options.progress)
     if source.rows <= MIN_SHARED_ROWS:
         options = replace(options, n_jobs=1)
     with open_team(options, need) as team, announcing_compilation(progress.say), progress.phase(phase, source.rows):
-        yield Stream(source, names, costs, team, progress)
+        try:
+            yield Stream(source, names, costs, team, progress)
+        except Lost:
+            raise no_scratch(team.scratch.parent, OSError("a file of this job was removed")) from None
 
 
 def _row_bytes(source: Source, names: list[str], costs: Costs) -> float:

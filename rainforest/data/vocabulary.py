@@ -38,7 +38,7 @@ class Vocabulary(NamedTuple):
     def find(self, levels: pa.Array) -> Array:
         """The position of each of these levels, or UNKNOWN."""
         positions = np.empty(len(levels), np.int32)
-        _find(self.table, _spelling(self.levels), _spelling(levels), hashes(levels), positions)
+        _find(self.table, spelling(self.levels), spelling(levels), hashes(levels), positions)
         return positions
 
     def extended(self, levels: pa.Array) -> "Vocabulary":
@@ -70,22 +70,22 @@ def count_levels(sketched: Array) -> int:
 
 def hashes(levels: pa.Array) -> Array:
     hashed = np.empty(len(levels), np.uint64)
-    _hash(_spelling(levels), hashed)
+    _hash(spelling(levels), hashed)
     return hashed
 
 
-def _spelling(levels: pa.Array) -> Spelling:
+def spelling(levels: pa.Array) -> Spelling:
     if levels.type == pa.int64() or len(levels) == 0:
         keys = values_of(levels) if len(levels) else np.empty(0, np.int64)
-        spelling = Spelling(np.arange(0, 8 * len(keys) + 1, 8), keys.view(np.uint8))
+        spelt = Spelling(np.arange(0, 8 * len(keys) + 1, 8), keys.view(np.uint8))
     else:
         _, starts, letters = levels.buffers()
-        spelling = Spelling(
+        spelt = Spelling(
             np.frombuffer(starts, np.int64, len(levels) + 1, 8 * levels.offset), np.frombuffer(letters or b"", np.uint8)
         )
-    for array in spelling:
+    for array in spelt:
         array.flags.writeable = False  # some buffers are not, and one signature must serve all
-    return spelling
+    return spelt
 
 
 @kernel

@@ -7,14 +7,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rainforest.data.blocks import MAX_BLOCK_ROWS
+from rainforest.data.buffers import values_of
+from rainforest.data.keys import cast
+from rainforest.data.schema import BYTES
 from rainforest.data.source import Batch, Source
 from rainforest.data.streaming import Costs, open_stream
+from rainforest.data.vocabulary import spelling
 from rainforest.errors import OutputError, reason
 from rainforest.options import Declaration, Options
+from rainforest.runtime.arrays import Array, batches
 from rainforest.runtime.output import PathLike, check_file, new_file, new_folder, resolve
 
 ROWS_PER_SHARD = 1_000_000
@@ -38,6 +44,7 @@ def write_predictions(
     tables: Iterable[pa.Table], schema: pa.Schema, out: PathLike, inputs: Sequence[PathLike], room: int
 ) -> None:
     """Write Parquet or CSV, by the file's ending; `-` is CSV on standard output."""
+    tables = _spelt_out(tables, schema, room)
     if os.fspath(out) == "-":
         sys.stdout.flush()
         return _write_csv(tables, schema, sys.stdout.buffer)
@@ -67,11 +74,18 @@ def shard(data: Any, out: PathLike, rows_per_shard: int = ROWS_PER_SHARD, **opti
     schema = source.schema(source.names)
 
     def to_table(batch: Batch) -> pa.Table:
-        return pa.Table.from_arrays(batch.copy(schema), schema=schema)
+        return pa.Table.from_arrays(batch.copy(schema), schema.names)
 
     row_bytes = sum(map(source.width, source.names))
     with open_stream(source, source.names, Costs(row_bytes, row_bytes), run, "shard") as stream:
-        return write_shards(stream.map(to_table), schema, out, source.rows, rows_per_shard, stream.share)
+        return write_shards(
+            _spelt_out(stream.map(to_table), schema, stream.share),
+            schema,
+            out,
+            source.rows,
+            rows_per_shard,
+            stream.share,
+        )
 
 
 def write_shards(
@@ -84,6 +98,21 @@ def write_shards(
         for number, own in itertools.groupby(_by_shard(tables, rows_per_shard), key=lambda pair: pair[0]):
             _write_parquet((table for _, table in own), schema, str(folder / names[number]), room)
     return [Path(out, name) for name in names]
+
+
+def _spelt_out(tables: Iterable[pa.Table], schema: pa.Schema, room: int) -> Iterator[pa.Table]:
+    """The rows again, with dictionaries as plain values, in slices that take a small part of the room."""
+    for table in tables:
+        coded = [column.chunk(0) for column in table.columns if pa.types.is_dictionary(column.type)]
+        for some in batches(sum(map(_lengths, coded)), room // 8) if coded else [slice(None)]:
+            columns = zip(table[some].columns, schema.types, strict=True)
+            yield pa.Table.from_arrays([cast(column.chunk(0), kind) for column, kind in columns], schema=schema)
+
+
+def _lengths(coded: pa.Array) -> Array:
+    """The bytes of each row's text."""
+    sizes = np.diff(spelling(cast(coded.dictionary, BYTES)).starts)
+    return np.append(sizes, 0).take(values_of(coded.indices), mode="clip")
 
 
 def _by_shard(tables: Iterable[pa.Table], rows_per_shard: int) -> Iterator[tuple[int, pa.Table]]:

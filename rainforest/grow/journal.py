@@ -12,7 +12,7 @@ from rainforest.grow.frontier import Frontier
 from rainforest.grow.records import Records
 from rainforest.model.tree import Tree
 from rainforest.runtime.arrays import Array
-from rainforest.runtime.store import Lost, Store
+from rainforest.runtime.store import Keeper, Lost
 
 TOP = 0  # the number of the coordinator's own piece
 MOST_TIME_SAVING = 0.1
@@ -37,14 +37,27 @@ class Entry(NamedTuple):
 class Journal:
     """Kept in a checkpoint, or else in a store of the coordinator's own."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Keeper) -> None:
         self.entries: list[Entry] = []
-        self.changes = 0
+        self._born = 0
         self._store = store
         self._next_save = 0.0
         with suppress(Lost):
             while True:
                 self.entries.append(store.get(f"part-{len(self.entries)}"))
+
+    @property
+    def progress(self) -> tuple[int, int]:
+        return self._born, len(self.entries)
+
+    def is_whole(self) -> bool:
+        """Whether the finished parts can all be read, and the top that they hang from."""
+        try:
+            for _ in self._finished_pieces():
+                pass
+        except Lost:
+            return False
+        return not self.entries or self.top() is not None
 
     def top(self) -> Top | None:
         """As last saved, less the nodes that have been finished since."""
@@ -60,22 +73,24 @@ class Journal:
             began = time.monotonic()
             self._store.put("top", top._replace(records=top.records.snapshot()))
             self._next_save = began + (time.monotonic() - began) / MOST_TIME_SAVING
-            self.changes += 1
+            self._born = top.records.born
 
     def save_piece(self, number: int, piece: Tree) -> None:
         self._store.put(piece_name(number), piece)
 
     def save_part(self, roots: Array, pieces: range) -> None:
         """After its pieces, so that a part counts only once it is whole."""
-        entry = Entry(roots, pieces.start, pieces.stop)
+        entry = Entry(roots.copy(), pieces.start, pieces.stop)
         self._store.put(f"part-{len(self.entries)}", entry)
         self.entries.append(entry)
-        self.changes += 1
 
     def piece(self, number: int) -> Tree:
         return self._store.get(piece_name(number))
 
     def pieces(self) -> Iterator[Tree]:
         yield self.piece(TOP)
+        yield from self._finished_pieces()
+
+    def _finished_pieces(self) -> Iterator[Tree]:
         for entry in self.entries:
             yield from map(self.piece, range(entry.first_piece, entry.stop_piece))

@@ -40,11 +40,12 @@ def after_reading(outline: Outline) -> Need:
     segments += sum(count if count <= LAST_CODE else USUAL_SEGMENTS for count in levels)
     spellings = sum(map(census.vocabulary_bytes, outline.categorical))
     tables = segments * SEGMENT.itemsize * COPIES_OF_CODES + spellings + LEVEL_BYTES * sum(levels)
-    layout = Layout(2 if classes is None else len(classes), classes is None, census.lightest < census.heaviest)
+    layout = Layout(2 if classes is None else len(classes), classes is None, census.weighted)
     search = category_bytes(levels, outline.rows, layout)
     writing = 5 * spellings  # the copies that Arrow makes of a file's metadata
     bookkeeping = outline.rows * _draft_bytes(outline.roles) // BOOKKEEPING
-    return Need(tables=Need.tables // 2 + tables, searching=max(search, writing) + bookkeeping)
+    searching = max(search, writing) + bookkeeping
+    return Need(tables=Need.tables // 2 + tables, searching=searching, cause=" with its categories" * bool(levels))
 
 
 def greater(one: Need, other: Need) -> Need:

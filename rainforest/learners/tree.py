@@ -71,18 +71,22 @@ class _Run:
         self._roles = assign_roles(source, target, options)
         self._journal: Journal | None = None
         self._stats: Counter[str] = Counter()
+        self._losses, self._furthest = 0, (0, 0)
 
     def facts(self) -> dict[str, Any]:
         """What can be compared with a checkpoint before the data is read."""
         return {
-            "code: another version of rainforest": source_digest(),
-            "options": (self._roles.target.name, self._options.of_model()),
-            "data": (self._source.rows, self._roles.names, sum(file.stamp[0] for file in self._source.files)),
+            "by another version of rainforest": source_digest(),
+            "with other options": (self._roles.target.name, self._options.of_model()),
+            "with other data": (
+                self._source.rows,
+                self._roles.names,
+                sum(file.stamp[0] for file in self._source.files),
+            ),
         }
 
     def train(self) -> Model:
         need = needs.before_reading(self._source, self._roles, self._options.split_method)
-        losses = changes = 0
         while True:
             try:
                 with open_team(self._options, need, rehearse) as team:
@@ -91,20 +95,29 @@ class _Run:
                 need = needs.greater(need, outgrown.need)
                 self.progress.say("The data needs more of the budget for its categories. Reading it again.")
             except Lost:
-                before, changes = changes, 0 if self._journal is None else self._journal.changes
-                losses = 1 if changes > before else losses + 1
-                if losses > MOST_LOSSES:
-                    raise WorkerError(
-                        "Workers, or their scratch files, keep being lost. See that they stay up and reach each other."
-                    ) from None
-                self._stats["restarts"] += 1
-                self.progress.say("Lost a worker's blocks. Reading the data again, to go on with the tree so far.")
+                self._recover()
+
+    def _recover(self) -> None:
+        reached = (0, 0) if self._journal is None else self._journal.progress
+        self._losses = 1 if reached > self._furthest else self._losses + 1
+        self._furthest = max(reached, self._furthest)
+        if self._losses > MOST_LOSSES:
+            raise WorkerError(
+                "Workers, or their scratch files, keep being lost. See that they stay up and can reach each other."
+            ) from None
+        if self.checkpoint is not None:
+            self.checkpoint.verify()
+        elif self._journal is not None and not self._journal.is_whole():
+            self._scratch.close()
+            self._journal = None
+        self._stats["restarts"] += 1
+        self.progress.say("Lost a worker's blocks. Reading the data again, to go on with the tree so far.")
 
     def _train_on(self, team: Team) -> Model:
         dataset, left_out = self._load(team)
         options = _settled(self._options, dataset)
         if self.checkpoint is not None:
-            self.checkpoint.require({"data: its values differ": dataset.fingerprint})
+            self.checkpoint.require({"with other data, whose values differ": dataset.fingerprint})
         if self._journal is None:
             self._journal = Journal(self.checkpoint or Store(self._scratch.folder, team.allotment.results))
             if self._journal.top() is not None:

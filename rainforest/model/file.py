@@ -25,7 +25,7 @@ from rainforest.data.buffers import to_arrow, to_lists, values_of
 from rainforest.data.parquet import MODEL_KEY, is_model, one_array
 from rainforest.data.schema import Column
 from rainforest.data.writing import check_output
-from rainforest.errors import ModelFileError, reason
+from rainforest.errors import ModelFileError, ResourceError, reason
 from rainforest.model.header import FORMAT, Header, read_header, require, write_header
 from rainforest.model.shape import Measure, Shape
 from rainforest.model.tree import LEAF, NODE, RIGHT, UNSEEN, Tree, first_children, join_stretches
@@ -150,10 +150,18 @@ def _open(stream: IO[bytes]) -> pq.ParquetFile:
 
 def _copy_of(original: IO[bytes]) -> IO[bytes]:
     """So that the model stays as it was checked, whatever becomes of its file."""
-    spill = default_parent() if original.seek(0, os.SEEK_END) > LOADED_BYTES else None
-    copy = io.BytesIO() if spill is None else tempfile.TemporaryFile(dir=spill)  # noqa: SIM115 (the model owns it)
+    size = original.seek(0, os.SEEK_END)
     original.seek(0)
-    shutil.copyfileobj(original, copy)
+    if size <= LOADED_BYTES:
+        return io.BytesIO(original.read())
+    try:
+        copy = tempfile.TemporaryFile(dir=default_parent())  # noqa: SIM115 (the model owns it)
+        shutil.copyfileobj(original, copy)
+        copy.flush()
+    except OSError as error:
+        raise ResourceError(
+            f"Cannot copy the model to {str(default_parent())!r}: {reason(error)}. Make room, or set TMPDIR."
+        ) from None
     return copy
 
 

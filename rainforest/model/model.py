@@ -103,7 +103,7 @@ class Model:
             outcomes = to_arrow(self._walker.outcomes[leaves])
             scores = [outcomes if labels is None else labels.take(outcomes)]
             scores += map(to_arrow, self._shares.of(leaves)) if proba else []
-            return pa.Table.from_arrays(batch.copy(kept) + scores, schema=schema)
+            return pa.Table.from_arrays(batch.copy(kept) + scores, schema.names)
 
         longest = 0 if labels is None else max(map(len, self._target.level_names()))
         with self._open(source, keep, "predict", options, sum(map(source.width, keep)) + longest, proba) as stream:

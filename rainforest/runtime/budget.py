@@ -19,6 +19,7 @@ COMPILER = 130 * MIB  # more, in a process that compiles
 MOST_INTERPRETER = 345 * MIB  # a caller's process may hold more, but that is the caller's
 TRACKERS = 64 * MIB  # the small processes with which joblib watches its workers
 SLACK = 16 * MIB  # for each process: the allocators' own waste
+MARGIN = 4 * MIB  # an interpreter's size varies from run to run, and the amount that a refusal names must do
 
 LEAST_SHARE = 16 * MIB
 FED_SHARE = 40 * MIB  # a worker with less is not worth adding
@@ -35,6 +36,7 @@ class Need:
     reading: int = 0  # beyond each worker's share, while it reads
     searching: int = 6 * MIB  # beyond the coordinator's share, after the reading
     full_share: int = FULL_SHARE  # the most that it has a use for
+    cause: str = ""  # words for a refusal, such as " for its categories"
 
 
 class Staff(NamedTuple):
@@ -96,7 +98,7 @@ class Budget:
     def allot(self, need: Need, staff: Staff) -> Allotment:
         least = self.least(need, staff)
         if least > self.total:
-            raise self.refusal(least, staff)
+            raise self.refusal(least, need, staff)
         room = self.total - least + staff.shares * need.share
         each = room // staff.shares
         share = max(min(each, max(each // 2, GOOD_SHARE), need.full_share), need.share)
@@ -109,13 +111,12 @@ class Budget:
         keep = left - spare - 2 * results
         return Allotment(staff, share, keep, results + MIB, _extra(need, staff) + spare, high_water)
 
-    def refusal(self, least: int, staff: Staff) -> ResourceError:
-        # The interpreter's size varies a little from run to run, and the amount that we name must do.
-        needed = spell_bytes(least + 4 * MIB)
+    def refusal(self, least: int, need: Need, staff: Staff) -> ResourceError:
+        needed = spell_bytes(least + MARGIN)
         compiling = "" if kernels_are_cached() else f", {spell_bytes(COMPILER)} of it to compile on this first run"
         fewer = ", or lower n_jobs (--n-jobs)" * (staff.workers > 1)
         return ResourceError(
-            f"This job needs at least {needed} of memory{compiling}, but it has {spell_bytes(self.total)}. "
+            f"This job needs at least {needed} of memory{need.cause}{compiling}, but it has {spell_bytes(self.total)}. "
             f"{self.remedy}{fewer}."
         )
 

@@ -3,76 +3,76 @@
 import dataclasses
 import os
 import pickle
+import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from rainforest.errors import CheckpointError, RainforestError, reason
-from rainforest.runtime.frames import file_contents, from_contents, map_file, to_frames
+from rainforest.runtime.frames import file_contents, from_contents, open_contents, to_frames
 from rainforest.runtime.output import resolve
-from rainforest.runtime.scratch import LOCK, clear_abandoned, discard, lock
-from rainforest.runtime.store import Lost, Store
+from rainforest.runtime.scratch import clear_abandoned, discard, lock
+from rainforest.runtime.store import Lost
 
 FOLDER = "_rainforest-checkpoint"  # a name that is not read as data
 UNFINISHED = "unfinished"
+INDEX = "index"  # the names of all values, so that none can go missing unnoticed
 FACTS = "facts"
 CHECKSUM_BYTES = 4
 NUMPY_PARTS = ("dtype", "ndarray", "_frombuffer", "_reconstruct", "scalar")
 
 
-class Checkpoint(Store):
+class Checkpoint:
     def __init__(self, name: str, folder: Path) -> None:
-        super().__init__(folder, keep=0)
-        self._name, self._path = name, folder
+        self._name, self._folder = name, folder
 
-    def put(self, name: str, value: Any, borrowed: bool = False) -> int:
+    def put(self, name: str, value: Any) -> None:
         checksum = 0
         try:
-            with (self._path / UNFINISHED).open("wb") as file:
+            with (self._folder / UNFINISHED).open("wb") as file:
                 for data in file_contents(to_frames(value)):
                     checksum = zlib.crc32(data, checksum)
                     file.write(data)
-                size = file.tell() + file.write(checksum.to_bytes(CHECKSUM_BYTES))
+                file.write(checksum.to_bytes(CHECKSUM_BYTES))
                 file.flush()
                 os.fsync(file.fileno())
-            (self._path / UNFINISHED).replace(self._path / name)
+            (self._folder / UNFINISHED).replace(self._folder / name)
+            with (self._folder / INDEX).open("a") as index:
+                index.write(f"<{name}>")
         except OSError as error:
             raise _unwritable(self._name, error) from None
-        return size
 
     def get(self, name: str) -> Any:
         try:
-            return from_contents(map_file(self._path / name), _DataOnly)
+            return from_contents(open_contents(self._folder / name), _DataOnly)
         except FileNotFoundError:
             raise Lost(name) from None
         except (pickle.UnpicklingError, ImportError, AttributeError):
             raise self._refusal("is damaged") from None
 
     def require(self, facts: dict[str, Any]) -> None:
-        """Refuse a checkpoint that was made with other facts than these, and keep them for the next run."""
-        known = self.get(FACTS) if (self._path / FACTS).exists() else {}
+        """Refuse a checkpoint that was made with other facts than these, and keep them for the next run.
+
+        Each is named by the words for a difference in it.
+        """
+        known = self.get(FACTS) if (self._folder / FACTS).exists() else {}
         for name, value in facts.items():
             if known.setdefault(name, value) != value:
-                raise self._refusal(f"was made with other {name}")
+                raise self._refusal(f"was made {name}")
         self.put(FACTS, known)
 
     def verify(self) -> None:
-        for path in self._files():
-            checksum, last = 0, b""
-            with path.open("rb") as file:
-                while data := file.read(1 << 20):
-                    data, last = (last + data)[:-CHECKSUM_BYTES], (last + data)[-CHECKSUM_BYTES:]
-                    checksum = zlib.crc32(data, checksum)
-            if last != checksum.to_bytes(CHECKSUM_BYTES):
-                raise self._refusal("is damaged")
+        if not all(_is_intact(self._folder / name) for name in self._names()):
+            raise self._refusal("is damaged")
 
     def has_progress(self) -> bool:
-        return any(path.name != FACTS for path in self._files())
+        return bool(self._names() - {FACTS})
 
-    def _files(self) -> list[Path]:
-        return [path for path in self._path.iterdir() if path.name not in (LOCK, UNFINISHED)]
+    def _names(self) -> set[str]:
+        index = self._folder / INDEX
+        return set(re.findall(r"<([\w-]+)>", index.read_text("latin-1") if index.exists() else ""))
 
     def _refusal(self, why: str) -> CheckpointError:
         return CheckpointError(
@@ -119,6 +119,15 @@ class _DataOnly(pickle.Unpickler):
             if is_record and found.__module__ == module:
                 return found
         raise pickle.UnpicklingError(name)
+
+
+def _is_intact(path: Path) -> bool:
+    checksum, last = 0, b""
+    with suppress(OSError), path.open("rb") as file:
+        while data := file.read(1 << 20):
+            data, last = (last + data)[:-CHECKSUM_BYTES], (last + data)[-CHECKSUM_BYTES:]
+            checksum = zlib.crc32(data, checksum)
+    return last == checksum.to_bytes(CHECKSUM_BYTES)
 
 
 def _unwritable(name: str, error: OSError) -> CheckpointError:

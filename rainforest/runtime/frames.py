@@ -13,6 +13,7 @@ import numpy as np
 from rainforest.runtime.arrays import allocate, offsets
 
 ALIGNMENT = 64
+MAPPED_BYTES = 1 << 18
 
 
 def to_frames(value: Any) -> list[memoryview]:
@@ -28,15 +29,14 @@ def file_contents(frames: list[memoryview]) -> Iterator[bytes | memoryview]:
         yield bytes(-len(frame) % ALIGNMENT)
 
 
-def map_file(path: Path) -> memoryview:
-    # Copy-on-write maps are writable to numba, so kernels need no second signature.
-    with path.open("rb", buffering=0) as file:
-        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
-
-
-def read_file(path: Path) -> memoryview:
-    with path.open("rb", buffering=0) as file:
-        contents = allocate((os.fstat(file.fileno()).st_size,), np.uint8).data
+def open_contents(path: Path, copy: bool = False) -> memoryview:
+    """A large file is mapped. That holds a descriptor, so small ones, which callers keep many of, are read."""
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        if size > MAPPED_BYTES and not copy:
+            # Copy-on-write maps are writable to numba, so kernels need no second signature.
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+        contents = allocate((size,), np.uint8).data
         file.readinto(contents)
     return contents
 

@@ -26,7 +26,7 @@ def open_team(options: Options, need: Need, rehearse: Rehearsal = None) -> Itera
             with team.watch.on_this_thread():
                 yield team
         finally:
-            team.store.clear()  # an error's traceback may hold the team for long
+            team.store.close()  # an error's traceback may hold the team for long
 
 
 def _on_this_machine(

@@ -5,7 +5,10 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
-from rainforest.runtime.budget import Allotment, Budget, Need, Staff
+from rainforest.errors import ResourceError, spell_bytes
+from rainforest.runtime.budget import MARGIN, Allotment, Budget, Need, Staff
+
+LIMIT_SHARE = 0.75  # of a worker's own memory limit: Dask pauses it at 0.8
 
 CLIENT = Staff(workers=0)
 ONE_THREAD = Staff(workers=1, coordinator=False)
@@ -18,7 +21,7 @@ class Report(NamedTuple):
     host: str
     threads: int
     budget: Budget  # of its whole machine
-    limit: float  # what Dask lets it use
+    limit: float  # its own, from Dask
 
 
 def divide(
@@ -40,7 +43,7 @@ def divide(
         while len(least) > 1 and taken + sum(least) > machine.total:
             least.pop()
         if (left := machine.total - taken - sum(least)) < 0:
-            raise machine.refusal(taken + sum(least), ONE_THREAD)
+            raise machine.refusal(taken + sum(least), need, ONE_THREAD)
         bonus = left // (len(least) + with_client)
         if with_client:
             client = replace(client, total=taken + bonus)
@@ -51,8 +54,11 @@ def divide(
 
 
 def _allot(report: Report, total: int, need: Need, most_threads: int) -> Allotment:
-    budget = replace(report.budget, total=total)
-    if report.limit < total:
-        budget = replace(budget, total=int(report.limit), remedy="Raise the Dask workers' limit (--memory-limit)")
+    budget = replace(report.budget, total=int(min(total, LIMIT_SHARE * report.limit)))
+    if (least := budget.least(need, ONE_THREAD)) > budget.total:
+        raise ResourceError(
+            f"This job needs Dask workers with at least {spell_bytes(int((least + MARGIN) / LIMIT_SHARE))} of memory"
+            f"{need.cause}, but one has {spell_bytes(int(report.limit))}. Raise their limit (--memory-limit)."
+        )
     staffs = (ONE_THREAD._replace(workers=count) for count in range(min(report.threads, most_threads), 1, -1))
     return budget.allot(need, next((staff for staff in staffs if budget.feeds(need, staff)), ONE_THREAD))

@@ -13,6 +13,8 @@ PathLike = str | os.PathLike[str]
 
 
 def resolve(path: PathLike) -> Path:
+    if "://" in os.fspath(path):
+        raise OutputError("Only input data can be in an object store. Give a local path for a model or an output.")
     return Path(os.path.expanduser(path)).resolve()
 
 

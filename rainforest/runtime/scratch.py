@@ -4,6 +4,7 @@ A job holds a lock in each of its folders, which the system frees however the jo
 folder that was left behind from one that is in use.
 """
 
+import errno
 import fcntl
 import os
 import re
@@ -21,19 +22,24 @@ from rainforest.errors import ResourceError, reason, spell_bytes
 
 CLAIMED = re.compile(r"\.?rainforest-[0-9a-f]{16}\.tmp")
 LOCK = "lock"
+NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP)
 ON_DISK = "/var/tmp"
 
 
-def lock(folder: Path) -> IO[bytes]:
-    """The folder's lock, held until it is closed. Raises BlockingIOError if another job holds it."""
+def lock(folder: Path, surely: bool = False) -> IO[bytes]:
+    """The folder's lock, held until it is closed. Raises BlockingIOError if another job holds it.
+
+    Some cluster file systems have no locks. There, only a caller that must be sure gets an error.
+    """
     file = (folder / LOCK).open("ab")
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         if not os.path.samestat(os.fstat(file.fileno()), (folder / LOCK).stat()):
             raise BlockingIOError
-    except OSError:
-        file.close()
-        raise
+    except OSError as error:
+        if surely or error.errno not in NO_LOCKS:
+            file.close()
+            raise
     return file
 
 
@@ -43,7 +49,7 @@ def clear_abandoned(parent: Path) -> None:
         for folder in [parent / name for name in os.listdir(parent) if CLAIMED.fullmatch(name)]:
             with suppress(OSError):
                 if not folder.is_symlink() and folder.stat().st_uid == os.getuid():
-                    with lock(folder):
+                    with lock(folder, surely=True):
                         shutil.rmtree(folder)
 
 
@@ -132,5 +138,5 @@ def default_parent() -> Path:
 def no_scratch(parent: Path, error: OSError) -> ResourceError:
     return ResourceError(
         f"Cannot use {str(parent)!r} as scratch space: {reason(error)}. "
-        "Free some space there, or give another folder as scratch (--scratch)."
+        "Give a folder that can be written, and has room, as scratch (--scratch)."
     )

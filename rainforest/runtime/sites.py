@@ -26,7 +26,6 @@ from rainforest.runtime.store import Lost, Store, Stretch
 from rainforest.runtime.team import Task
 
 TASK = "task"  # the name of a large one in the store; only one is under way at a time
-LIMIT_SHARE = 0.75  # of a worker's own memory limit: Dask pauses it at 0.8
 REQUEST_BYTES = 8 * MIB
 CHECK_SECONDS = 0.1
 
@@ -81,14 +80,14 @@ class Site(Store):
         while self._tasks:
             time.sleep(CHECK_SECONDS / 10)
         self.scratch.close()
-        self.clear()
+        super().close()
         _sites.pop((self._run, self.site), None)
         shed()
 
 
 def report(memory: int | None) -> Report:
     worker = distributed.get_worker()
-    limit = LIMIT_SHARE * (worker.memory_manager.memory_limit or np.inf)
+    limit = worker.memory_manager.memory_limit or np.inf
     # All that a worker holds counts towards Dask's limit, whoever put it there.
     budget = Budget.of_this_machine(memory)
     budget = replace(budget, interpreter=budget.interpreter + budget.uncounted, uncounted=0)
@@ -123,7 +122,8 @@ def stored_task(site: Store, item: Any) -> Any:
 
 
 def require_files(_: Store, address: str, files: Sequence[Any]) -> None:
-    for file in files:
+    objects = {file.system: file for file in files if file.system}  # one of a store shows that it is within reach
+    for file in [*objects.values(), *(file for file in files if not file.system)]:
         try:
             file.check()
         except DataError:

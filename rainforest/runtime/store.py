@@ -5,10 +5,10 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from rainforest.runtime.arrays import Array
-from rainforest.runtime.frames import file_contents, from_contents, map_file, read_file, to_frames
+from rainforest.runtime.frames import file_contents, from_contents, open_contents, to_frames
 from rainforest.runtime.scratch import no_scratch
 
 
@@ -23,6 +23,14 @@ class Stretch(NamedTuple):
     name: str
     start: int
     stop: int
+
+
+class Keeper(Protocol):
+    """What a store and a checkpoint have in common."""
+
+    def put(self, name: str, value: Any) -> object: ...
+
+    def get(self, name: str) -> Any: ...
 
 
 class Store:
@@ -54,11 +62,11 @@ class Store:
 
     def get(self, name: str) -> Any:
         """A spilled value counts as resident for as long as the caller holds any of it."""
-        return self._load(name, map_file)
+        return self._load(name, copy=False)
 
     def borrow(self, name: str) -> Any:
         """A value to change and put back. If it was spilled, this is a copy, and a kill leaves the file whole."""
-        return self._load(name, read_file)
+        return self._load(name, copy=True)
 
     def take(self, name: str) -> Any:
         value = self.get(name)
@@ -74,15 +82,16 @@ class Store:
         """The bytes of each stretch, wherever it is."""
         return (self.get(name)[start:stop] for _, name, start, stop in stretches)
 
-    def clear(self) -> None:
+    def close(self) -> None:
+        """Let go of the values in memory. The files go with their folder."""
         self._kept.clear()
 
-    def _load(self, name: str, contents: Callable[[Path], memoryview]) -> Any:
+    def _load(self, name: str, copy: bool) -> Any:
         if (kept := self._kept.get(name)) is not None:
             return kept[0]
         if self._folder is not None:
             with suppress(FileNotFoundError):
-                return from_contents(contents(self._folder / name))
+                return from_contents(open_contents(self._folder / name, copy))
         raise Lost(name)
 
     def _write(self, name: str, frames: list[memoryview]) -> None:

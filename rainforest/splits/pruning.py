@@ -22,7 +22,7 @@ from rainforest.splits.values import KNOWN, WANTED, Alive, Counts
 RUN = np.dtype([("column", np.int32), ("origin", np.int32), ("start", np.int32), ("end", np.int32)])
 
 
-class Scratch(NamedTuple):
+class Buffers(NamedTuple):
     """For one node. A column has a row of `lefts` for each boundary, from its run's origin on, and again with the
     missing values on the left if it has any."""
 
@@ -40,10 +40,10 @@ def find_alive(
     grid = counts.grid
     alive = Alive(np.zeros(grid.cells, np.uint8), np.zeros(grid.shifts.shape, bool))
     boundaries = 2 * int(np.diff(grid.starts[:: grid.shifts.shape[1]]).max())
-    scratch = Scratch(np.empty((boundaries, LANES + counts.layout.lanes)), np.empty(2 * boundaries, RUN))
+    buffers = Buffers(np.empty((boundaries, LANES + counts.layout.lanes)), np.empty(2 * boundaries, RUN))
     if not book.categorical.any():
         best = np.full(len(counts.totals), floor)
-        _prune(book, rules, counts, reaches, nodes, scratch, alive, best)
+        _prune(book, rules, counts, reaches, nodes, buffers, alive, best)
         return alive, best
 
     # Small AVC sets of categories are searched first, so that their gain prunes the ordered columns.
@@ -52,7 +52,7 @@ def find_alive(
     alive.columns[small] = False
     tests = choose_splits(book, rules, counts, Alive(alive.states, small), no_entries(counts.layout)).tests
     best = np.maximum(tests["gain"], floor)
-    _prune(book, rules, counts, reaches, nodes, scratch, alive, best)
+    _prune(book, rules, counts, reaches, nodes, buffers, alive, best)
     unbeaten = np.flatnonzero((tests["gain"] == best) & (best != NO_GAIN))
     alive.columns[unbeaten, tests["column"][unbeaten]] = True
     return alive, best
@@ -78,18 +78,18 @@ def _prune(
     counts: Counts,
     reaches: Array,
     nodes: Array,
-    scratch: Scratch,
+    buffers: Buffers,
     alive: Alive,
     gains: Array,
 ) -> None:
     """Mark the alive cells of ordered columns, and raise each node's best gain to that of its boundaries."""
     for node in nodes:
         facts = study(rules, counts.totals[node], reaches[node])
-        queued, best = _queue_columns(book, rules, counts, node, scratch, alive)
-        survivors, best = _halve_runs(rules, facts, scratch, queued, max(best, gains[node]))
+        queued, best = _queue_columns(book, rules, counts, node, buffers, alive)
+        survivors, best = _halve_runs(rules, facts, buffers, queued, max(best, gains[node]))
         gains[node] = best
-        for run in scratch.runs[:survivors]:
-            start, end = scratch.lefts[run["start"]], scratch.lefts[run["end"]]
+        for run in buffers.runs[:survivors]:
+            start, end = buffers.lefts[run["start"]], buffers.lefts[run["end"]]
             if not may_pass(rules, facts, start, end, bar_for(facts, best)):
                 continue
             column, cell = run["column"], run["end"] - run["origin"]
@@ -111,7 +111,7 @@ def accumulate(counts: Counts, cells: Array, missing_left: bool, lefts: Array) -
 
 @part
 def _queue_columns(
-    book: Codebook, rules: Rules, counts: Counts, node: int, scratch: Scratch, alive: Alive
+    book: Codebook, rules: Rules, counts: Counts, node: int, buffers: Buffers, alive: Alive
 ) -> tuple[int, float]:
     """Queue each ordered column as one run, or two. Returns how many, and the best gain of an "is missing" split."""
     queued, origin, best, best_column = 0, 0, NO_GAIN, -1
@@ -121,10 +121,10 @@ def _queue_columns(
             continue
         cells = counts.concise[start:stop]
         for missing_left in range(1 if is_empty(cells[MISSING_CELL]) else 2):
-            accumulate(counts, cells, missing_left == 1, scratch.lefts[origin:])
-            _put(scratch.runs[queued], column, origin, origin, origin + len(cells) - 1)
+            accumulate(counts, cells, missing_left == 1, buffers.lefts[origin:])
+            _put(buffers.runs[queued], column, origin, origin, origin + len(cells) - 1)
             if missing_left:
-                missing_gain = gain(rules, counts.totals[node], scratch.lefts[origin])
+                missing_gain = gain(rules, counts.totals[node], buffers.lefts[origin])
                 if missing_gain > best:
                     best, best_column = missing_gain, column
             queued += 1
@@ -135,10 +135,10 @@ def _queue_columns(
 
 
 @part
-def _halve_runs(rules: Rules, facts: Node, scratch: Scratch, queued: int, best: float) -> tuple[int, float]:
+def _halve_runs(rules: Rules, facts: Node, buffers: Buffers, queued: int, best: float) -> tuple[int, float]:
     """Work through the queue, and move the single cells that are left to its front. Returns how many, and the best
     gain at a boundary."""
-    lefts, runs = scratch
+    lefts, runs = buffers
     survivors = taken = 0
     while taken < queued:
         run = runs[taken]

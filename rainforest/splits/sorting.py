@@ -14,7 +14,7 @@ RADIX_BITS = 11
 SHORT_RUN = 24  # left to insertion sort
 
 
-class Scratch(NamedTuple):
+class Buffers(NamedTuple):
     spare: Array  # like the items
     counts: Array
     stack: Array  # (start, stop) of each run that is still to sort
@@ -25,36 +25,36 @@ def order_by(groups: Array, keys: Array) -> Array:
     items = allocate((len(keys), 2), np.int64)  # (value, position)
     stack = np.empty((len(keys) // SHORT_RUN + 1, 2), np.int64)
     _order_by(
-        groups, keys, items, Scratch(allocate(items.shape, np.int64), np.empty((1 << RADIX_BITS) + 1, np.int64), stack)
+        groups, keys, items, Buffers(allocate(items.shape, np.int64), np.empty((1 << RADIX_BITS) + 1, np.int64), stack)
     )
     return items[:, 1].copy()
 
 
 @kernel
-def _order_by(groups: Array, keys: Array, items: Array, scratch: Scratch) -> None:
+def _order_by(groups: Array, keys: Array, items: Array, buffers: Buffers) -> None:
     for at in range(len(items)):
         items[at, 0], items[at, 1] = groups[at], at
-    _sort(items, scratch)
+    _sort(items, buffers)
     start = 0
     while start < len(items):
         stop, group = start, items[start, 0]
         while stop < len(items) and items[stop, 0] == group:
             items[stop, 0] = keys[items[stop, 1]]
             stop += 1
-        _sort(items[start:stop], scratch)
+        _sort(items[start:stop], buffers)
         start = stop
 
 
 @part
-def _sort(items: Array, scratch: Scratch) -> None:
-    stack, counts = scratch.stack, scratch.counts
+def _sort(items: Array, buffers: Buffers) -> None:
+    stack, counts = buffers.stack, buffers.counts
     stack[0, 0], stack[0, 1] = 0, len(items)
     waiting = int64(len(items) > SHORT_RUN)
     while waiting:
         waiting -= 1
         start, stop = stack[waiting, 0], stack[waiting, 1]
         first = start
-        for bucket in range(_distribute(items[start:stop], scratch.spare, counts)):
+        for bucket in range(_distribute(items[start:stop], buffers.spare, counts)):
             if start + counts[bucket] - first > SHORT_RUN:
                 stack[waiting, 0], stack[waiting, 1] = first, start + counts[bucket]
                 waiting += 1

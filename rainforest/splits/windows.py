@@ -65,7 +65,7 @@ class Window:
             self.stop, other.parts = other.stop, self.parts + other.parts
             self.parts, self._held = [], 0
         while other.parts:
-            self.add(other.parts.pop())
+            self.add(other.parts.pop().copy())  # a view would keep all of a mapped answer resident
 
     def squeeze(self) -> Array:
         """Tally the entries, drop those that are too many, and return the rest."""

@@ -4,6 +4,7 @@ A peer fits one round of squared error at full step to the 0/1 label, which spli
 """
 
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,30 @@ def read():
     return matrix[:-1].T, matrix[-1]
 
 
+def train_from_disk():
+    """XGBoost's external memory, fed a row group at a time."""
+    import xgboost
+
+    class RowGroups(xgboost.DataIter):
+        def reset(self):
+            files = map(pq.ParquetFile, sorted(Path(folder).glob("*.parquet")))
+            self.batches = (batch for file in files for batch in file.iter_batches(250_000))
+
+        def next(self, take):
+            if (batch := next(self.batches, None)) is not None:
+                columns = np.array([np.from_dlpack(column) for column in batch.columns], "f4")
+                take(data=columns[:-1].T, label=columns[-1])
+            return batch is not None
+
+    with tempfile.TemporaryDirectory() as cache:
+        row_groups = RowGroups(cache_prefix=f"{cache}/pages")
+        row_groups.reset()
+        settings = {"max_depth": depth, "min_child_weight": leaf_rows, "eta": 1, "reg_lambda": 0, "nthread": workers}
+        xgboost.train(settings, xgboost.ExtMemQuantileDMatrix(row_groups, nthread=workers), 1).save_model(model)
+
+
+if (action, peer) == ("train", "xgboost-disk"):
+    sys.exit(train_from_disk())
 x, y = read()
 if peer == "lightgbm":
     import lightgbm

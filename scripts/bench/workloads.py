@@ -31,15 +31,33 @@ def measurements(generator, rows, target):
     return columns | {"y": generator.normal(signal)}
 
 
+def shaped(name, generator, rows):
+    """Shapes that strain a memory budget."""
+    x = generator.standard_normal((1000 if name == "wide" else 10, rows), "f4")
+    signal = generator.normal(x[0] * x[1] + x[2])
+    columns = {f"x{number}": values for number, values in enumerate(x)}
+    if name == "classes":
+        return columns | {"y": (np.floor(20 * x[0] + 5 * x[1] + signal) % 100).astype("i1")}
+    if name == "categories":
+        users = generator.integers(0, 1_000_000, rows)
+        columns["user"], signal = np.char.add("user_", users.astype(str)), signal + np.sin(users)
+    return columns | {"y": (signal > 0).astype("i1")}
+
+
 def draw(name, generator, rows):
-    if name == "agrawal":
-        return applicants(generator, rows)
-    return measurements(generator, rows, {"dense": "two classes", "multi": "ten classes", "dense_reg": "numbers"}[name])
+    targets = {"dense": "two classes", "multi": "ten classes", "dense_reg": "numbers"}
+    if name in targets:
+        return measurements(generator, rows, targets[name])
+    return shaped(name, generator, rows) if name in ("wide", "classes", "categories") else applicants(generator, rows)
 
 
 if __name__ == "__main__":
     name, rows, seed, out = sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sys.argv[4]
+    layouts = {"one_group": (rows, rows), "small_files": (rows // 5000, GROUP_ROWS), "sorted": (rows, GROUP_ROWS)}
+    shard_rows, group_rows = layouts.get(name, (SHARD_ROWS, GROUP_ROWS))
     with new_folder(out) as folder:
-        for start in range(0, rows, SHARD_ROWS):
-            columns = draw(name, np.random.default_rng([seed, start]), min(SHARD_ROWS, rows - start))
-            pq.write_table(pa.table(columns), folder / f"{start:012}.parquet", GROUP_ROWS)
+        for start in range(0, rows, shard_rows):
+            table = pa.table(draw(name, np.random.default_rng([seed, start]), min(shard_rows, rows - start)))
+            pq.write_table(
+                table.sort_by("y") if name == "sorted" else table, folder / f"{start:012}.parquet", group_rows
+            )

@@ -81,6 +81,19 @@ def test_errors_name_the_object_and_no_secret(rest, message, s3):
     assert SECRET not in str(caught.value)
 
 
+def test_a_secret_with_a_slash(s3):
+    with pytest.raises(RainforestError, match="Percent-encode") as caught:
+        fit(f"s3://tester:{SECRET}/{SECRET}@bucket/lake")
+    assert SECRET not in str(caught.value)
+
+
+def test_only_input_can_be_remote(s3, lake):
+    with pytest.raises(RainforestError, match="checkpoint must be a local folder"):
+        fit(lake.folder, checkpoint="s3://bucket/saved")
+    with pytest.raises(RainforestError, match="Give a local path"):
+        rainforest.shard(lake.folder, "s3://bucket/copy")
+
+
 def test_an_object_that_vanishes(s3, monkeypatch):
     s3.copy_file("bucket/lake/half 0/part-000.parquet", "bucket/fleeting")
     on_calls(monkeypatch, stage, "part_blocks", [1], lambda: s3.delete_file("bucket/fleeting"))

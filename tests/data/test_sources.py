@@ -9,6 +9,7 @@ from tables import fit, saved_bytes, write_shards
 
 import rainforest
 from rainforest import RainforestError
+from rainforest.data import blocks, outline
 
 TABLE = pa.table(
     {
@@ -149,3 +150,26 @@ def test_each_sample_of_the_parquet_format_is_read_or_refused(real_data, tmp_pat
             assert model.describe()
             trained += 1
     assert trained > 30
+
+
+def test_a_glob_skips_litter_at_any_depth(tmp_path):
+    for folder in ("_lake/day", "_lake/_temporary/day"):
+        (tmp_path / folder).mkdir(parents=True)
+        pq.write_table(pa.table({"x": [1, 2], "y": [0, 1]}), tmp_path / folder / "part.parquet")
+    assert fit(tmp_path / "_lake" / "**" / "*.parquet").stats["rows"] == 2
+
+
+@pytest.mark.parametrize("block_rows", [70, 1000])
+def test_columns_read_in_bands(block_rows, tmp_path, monkeypatch):
+    """Each row group has a dictionary of its own, and together they outgrow its indices."""
+    x = np.random.default_rng(0).random((3, 100))
+    kinds = [
+        pa.DictionaryArray.from_arrays(np.arange(100, dtype="i1"), [f"{g}-{n}" for n in range(100)]) for g in "abc"
+    ]
+    table = pa.table({"x": x.ravel(), "kind": pa.chunked_array(kinds), "y": x.ravel() > x[::-1].ravel()})
+    data = write_shards(table, tmp_path / "data", row_group_size=100)
+    expected = fit(data, categorical=["kind"]).nodes()
+    monkeypatch.setattr(outline, "READER_PART", 1e-6)
+    monkeypatch.setattr(blocks, "MAX_BLOCK_ROWS", block_rows)
+    assert fit(data, categorical=["kind"]).nodes().equals(expected)
+    assert fit(table, categorical=["kind"]).nodes().equals(expected)

@@ -34,12 +34,19 @@ def with_text(table, levels):
     return table.append_column("text", pa.array(levels).cast(pa.string()))
 
 
+def long_text(table):
+    """Only its last rows are long, and a dictionary hides that."""
+    levels = np.array(["", *(RNG.bytes(1000).hex() for _ in range(300))], object)
+    return with_text(table, levels[RNG.integers(0, 301, len(table)) * (np.arange(len(table)) > len(table) // 3)])
+
+
 SHAPES = {
     "one huge row group, sorted by label": lambda: (numbers(2_500_000, 10).sort_by("y"), [], 8),
     "1,000 columns": lambda: (numbers(25_000, 1000), [], 3),
     "100 classes and no depth limit": lambda: (numbers(120_000, 3, classes=100), [], 1000),
     "many categories": lambda: (with_text(numbers(800_000, 2), RNG.integers(0, 200_000, 800_000)), [], 4),
     "an identifier": lambda: (with_text(numbers(3_000_000, 2), np.arange(3_000_000)), [], 2),
+    "long repeated text": lambda: (long_text(numbers(150_000, 2)), [], 4),
     "many small files": lambda: (numbers(600_000, 3), range(600, 600_000, 600), 4),
 }
 

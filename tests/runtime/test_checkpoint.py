@@ -92,6 +92,11 @@ class TestRefusals:
         with pytest.raises(RainforestError, match=f"is damaged. To start anew, remove .*{FOLDER}"):
             fit(columns, checkpoint=tmp_path)
 
+    def test_a_missing_file(self, columns, tmp_path):
+        (tmp_path / FOLDER / "top").unlink()
+        with pytest.raises(RainforestError, match="is damaged"):
+            fit(columns, checkpoint=tmp_path)
+
     def test_code_in_a_checkpoint_is_not_run(self, columns, tmp_path):
         class Trap:
             def __reduce__(self):

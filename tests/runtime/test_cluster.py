@@ -144,7 +144,7 @@ def test_each_machine_has_the_budget_once():
     machine = Budget(1000 * MIB, INTERPRETER)
     hosts = {"near": socket.gethostname(), "far": "another", "limited": "a third"}
     reports = {
-        f"{name}-{number}": machines.Report("", host, 16, machine, 300 * MIB if name == "limited" else float("inf"))
+        f"{name}-{number}": machines.Report("", host, 16, machine, 400 * MIB if name == "limited" else float("inf"))
         for name, host in hosts.items()
         for number in range(8)
     }

@@ -1,6 +1,7 @@
 """Whatever goes wrong, a run ends in the same model or a clear error, and leaves nothing behind."""
 
 import errno
+import fcntl
 import os
 import signal
 import stat
@@ -17,6 +18,7 @@ from tables import fit, saved_bytes, write_shards
 from rainforest import RainforestError
 from rainforest.data import outline
 from rainforest.grow import stage
+from rainforest.grow.journal import Journal
 from rainforest.runtime import budget, local, store
 
 ON_PROCESSES = {"backend": "processes", "n_jobs": 2}
@@ -64,6 +66,29 @@ def test_lost_blocks_are_made_again(function, lake, spilling, tmp_path, monkeypa
     on_calls(monkeypatch, stage, function, [1], lambda: [block.unlink() for block in tmp_path.glob("*/block-*")])
     model = fit(lake.folder, **lake.options, scratch=tmp_path, n_jobs=1)
     assert model.stats["restarts"] == 1 and saved_bytes(model, tmp_path) == lake.model
+
+
+def test_lost_pieces_of_the_tree_are_grown_again(lake, spilling, tmp_path, monkeypatch):
+    on_calls(monkeypatch, Journal, "save_part", [3], lambda: [piece.unlink() for piece in tmp_path.glob("*/piece-*")])
+    model = fit(lake.folder, **lake.options, scratch=tmp_path, n_jobs=1)
+    assert model.stats["restarts"] == 1 and saved_bytes(model, tmp_path) == lake.model
+
+
+def test_a_loss_that_comes_every_time_gives_an_error(lake, monkeypatch):
+    def unreachable(*_):
+        raise store.Lost
+
+    monkeypatch.setattr(store.Store, "read", unreachable)
+    with pytest.raises(RainforestError, match="keep being lost"):
+        fit(lake.folder, **lake.options)
+
+
+def test_many_parts_hold_no_files_open(lake, limit, monkeypatch):
+    limit(bundle_rows=4000, part_rows=4000)
+    counts = []
+    on_calls(monkeypatch, Journal, "save_part", [1, 60], lambda: counts.append(psutil.Process().num_fds()))
+    fit(lake.folder, max_depth=12, **ON_PROCESSES)
+    assert counts[1] <= counts[0] + 2
 
 
 @pytest.mark.parametrize("write", [1, 3, 6, 12, 18, 25, 35])
@@ -139,6 +164,16 @@ def test_the_next_run_clears_an_unfinished_output(lake, tmp_path):
     assert [path.suffix for path in tmp_path.iterdir()] == [".tmp"]
     assert run(*lake.command, "--out", tmp_path / "model.rf")[0] == 0
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [lake.model]
+
+
+def test_a_file_system_without_locks_works_and_is_never_cleared(lake, spilling, tmp_path, monkeypatch):
+    def no_locks(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr(fcntl, "flock", no_locks)
+    (another_jobs := tmp_path / f"rainforest-{'0' * 16}.tmp").mkdir()
+    assert saved_bytes(fit(lake.folder, **lake.options, scratch=tmp_path), tmp_path) == lake.model
+    assert another_jobs.exists()
 
 
 def test_jobs_share_a_scratch_folder(lake, spilling, tmp_path):

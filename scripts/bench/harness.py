@@ -1,0 +1,98 @@
+"""Running and timing whole processes, and comparing them in pairs."""
+
+import hashlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from environment import ROOT, python_with, run
+
+ROWS = {
+    "agrawal": 10_000_000,
+    "agrawal_100m": 100_000_000,
+    **dict.fromkeys(("dense", "dense_reg", "multi"), 5_000_000),
+    "wide": 200_000,
+    "classes": 2_000_000,
+    "categories": 5_000_000,
+    "one_group": 20_000_000,
+    **dict.fromkeys(("small_files", "sorted"), 10_000_000),
+}
+HELD_OUT_ROWS = 500_000
+DEPTH, LEAF_ROWS, WORKERS = 12, 20, 2
+
+
+@dataclass
+class Run:
+    seconds: float
+    peak_mib: float
+    stats: dict = field(default_factory=dict)
+    model: bytes = b""  # a digest
+
+
+class Bench:
+    def __init__(self, scale, rounds, folder):
+        self.python, self.scale, self.rounds, self.folder = python_with("benchmark"), scale, rounds, Path(folder)
+        self.missed = 0
+
+    def data(self, name, held_out=False):
+        rows = int((HELD_OUT_ROWS if held_out else ROWS[name]) * self.scale)
+        folder = ROOT / "data" / "generated" / f"{name}-{rows}{'-held-out' * held_out}"
+        if not folder.exists():
+            run(self.python, "scripts/bench/workloads.py", name, rows, int(held_out), folder)
+        return folder
+
+    def timed(self, *arguments):
+        started = time.perf_counter()
+        process = subprocess.Popen([self.python, *map(str, arguments)], cwd=ROOT, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            sys.exit(f"Failed: {process.args}")
+        return Run(time.perf_counter() - started, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+
+    def output(self, *arguments):
+        return json.loads(subprocess.check_output([self.python, *map(str, arguments)], cwd=ROOT))
+
+    def ours(self, name, *flags, job=0, workers=WORKERS):
+        stats = self.folder / f"stats-{job}.json"
+        task = "regression" if name == "dense_reg" else "classification"
+        result = self.timed(
+            *("-m", "rainforest", "train", self.data(name), "--target", "y", "--task", task, "--prune", "none"),
+            *("--max-depth", DEPTH, "--min-samples-leaf", LEAF_ROWS, "--n-jobs", workers, "--quiet"),
+            *("--out", self.folder / "model.rf", "--stats", stats, *flags),
+        )
+        result.stats = json.loads(stats.read_text())
+        with (self.folder / "model.rf").open("rb") as model:
+            result.model = hashlib.file_digest(model, "sha256").digest()
+        return result
+
+    def our_accuracy(self, name):
+        arguments = self.folder / "model.rf", self.data(name, held_out=True), "--json", "--quiet"
+        return self.output("-m", "rainforest", "evaluate", *arguments)["accuracy"]
+
+    def peer_command(self, action, peer, name):
+        data = self.data(name, held_out=action == "score")
+        return "scripts/bench/peers.py", action, peer, data, self.folder / f"{peer}.json", DEPTH, LEAF_ROWS, WORKERS
+
+    def pairs(self, first, second):
+        """Runs of two jobs in turn, after one of the first to compile its kernels and to cache the files."""
+        first()
+        return zip(*((first(), second()) for _ in range(self.rounds)), strict=True)
+
+    def judge(self, text, met):
+        self.missed += not met
+        print(f"  {'ok    ' if met else 'MISSED'} {text}", flush=True)
+
+
+def ratio(numerators, denominators, figure=lambda run: run.seconds):
+    """The median of paired ratios, and that with their range as text."""
+    ratios = [figure(above) / figure(below) for above, below in zip(numerators, denominators, strict=True)]
+    return statistics.median(ratios), f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def summary(runs):
+    return f"{statistics.median(run.seconds for run in runs):6.2f} s {max(run.peak_mib for run in runs):6,.0f} MiB"
