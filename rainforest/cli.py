@@ -10,11 +10,13 @@ from typing import Any
 import click
 
 import rainforest
-from rainforest.errors import RainforestError, printable, reason
-from rainforest.options import DECLARATIONS, READING_OPTIONS, Options
+from rainforest.errors import RainforestError, counted, printable, reason
+from rainforest.options import DECLARATIONS, READING_OPTIONS, WORK_OPTIONS, Options
 from rainforest.runtime.output import check_file, new_file
 
 Command = Callable[..., None]
+
+METAVARS = {"columns": "COLUMN", "texts": "TEXT", "scheduler": "ADDRESS", "delimiter": "CHARACTER"}
 
 
 def count_or_share(text: str) -> float:
@@ -23,29 +25,32 @@ def count_or_share(text: str) -> float:
 
 def declared(names: Iterable[str]) -> Callable[[Command], Command]:
     """Flags for these declared options. One that is not given is None, which stands for its default."""
-    types = {"integer": int, "number": float, "rows": count_or_share}
 
     def decorate(command: Command) -> Command:
         for name in reversed(list(names)):
-            declaration, default = DECLARATIONS[name], getattr(Options, name)
-            if name == "progress":
-                flag = click.option("--quiet", "-q", is_flag=True, help="Report no progress.")
-            else:
-                flag = click.option(
-                    "--" + name.replace("_", "-"),
-                    type=click.Choice(declaration.choices) if declaration.choices else types.get(declaration.kind, str),
-                    metavar=None
-                    if declaration.choices
-                    else declaration.kind.upper().replace("COLUMNS", "COLUMN").replace("SCHEDULER", "ADDRESS"),
-                    multiple=declaration.kind == "columns",
-                    help=declaration.help
-                    + " Repeat the flag for more." * (declaration.kind == "columns")
-                    + f" Default: {default}." * (default is not None),
-                )
-            command = flag(command)
+            command = flag_for(name)(command)
         return command
 
     return decorate
+
+
+def flag_for(name: str) -> Callable[[Command], Command]:
+    declaration, default, flag = DECLARATIONS[name], getattr(Options, name), "--" + name.replace("_", "-")
+    if name == "progress":
+        return click.option("--quiet", "-q", is_flag=True, help="Report no progress.")
+    if declaration.kind == "flag":
+        return click.option(f"{flag}/--no-{flag[2:]}", default=None, help=declaration.help)
+    repeats = declaration.kind in ("columns", "texts")
+    metavar = METAVARS.get(declaration.kind, declaration.kind.upper())
+    return click.option(
+        flag,
+        type={"integer": int, "number": float, "rows": count_or_share}.get(declaration.kind, str),
+        metavar=f"[{'|'.join(declaration.choices)}]" if declaration.choices else metavar,
+        multiple=repeats,
+        help=declaration.help
+        + " Repeat the flag for more." * repeats
+        + f" Default: {default}." * (default is not None),
+    )
 
 
 def keywords(flags: dict[str, Any]) -> dict[str, Any]:
@@ -60,7 +65,7 @@ model_argument = click.argument("model")
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="rainforest", prog_name="rainforest")
 def cli() -> None:
-    """Exact decision trees from Parquet shards. DATA is one or more Parquet files, folders or globs."""
+    """Exact decision trees from data on disk. DATA is one or more Parquet or CSV files, folders or globs."""
 
 
 @cli.command()
@@ -71,23 +76,22 @@ def cli() -> None:
 @declared(DECLARATIONS)
 def train(data: tuple[str, ...], target: str, out: str, stats: str | None, **flags: Any) -> None:
     """Train a tree and save it."""
-    from rainforest.data.source import Source
+    from rainforest.data.sources.opening import Listing
     from rainforest.data.writing import check_output
     from rainforest.learners.tree import trained
     from rainforest.model.file import check_model_path
 
-    options, source = Options.from_keywords(keywords(flags)), Source(data)
-    check_model_path(out, source.paths)
+    options, listing = Options.from_keywords(keywords(flags)), Listing(data)
+    check_model_path(out, listing.paths)
     if stats is not None:
-        check_output(stats, [*source.paths, out], lambda _: False)
-    with trained(source, target, options) as model:
+        check_output(stats, [*listing.paths, out], lambda _: False)
+    with trained(listing, target, options) as model:
         model.save(out)
     if stats is not None:
         with new_file(stats) as file:
             file.write_text(json.dumps(model.stats, indent=2) + "\n")
     if options.progress:
-        skipped = model.stats["rows_skipped"]
-        click.echo(f"{model}.{f' Skipped {skipped:,} with no target or no weight.' * (skipped > 0)}", err=True)
+        click.echo(f"{model}.", err=True)
         click.echo(f"Saved {printable(out)} after {model.stats['seconds']['total']:.1f} s.", err=True)
 
 
@@ -142,7 +146,7 @@ def shard(data: tuple[str, ...], **flags: Any) -> None:
 @click.option("--function", type=int, help="The labelling function, 1 to 10. Default: 7.")
 @click.option("--perturbation", type=float, help="The noise on numbers, as a share of their range. Default: 0.05.")
 @click.option("--random-state", type=int, help="The seed. Default: 0.")
-@declared(READING_OPTIONS)
+@declared(WORK_OPTIONS)
 def generate(**flags: Any) -> None:
     """Write the Quest benchmark's synthetic data."""
     _report(rainforest.generate(**keywords(flags)), flags)
@@ -150,7 +154,7 @@ def generate(**flags: Any) -> None:
 
 def _report(shards: list[Any], flags: dict[str, Any]) -> None:
     if not flags["quiet"]:
-        click.echo(f"Wrote {len(shards):,} shard{'s' * (len(shards) > 1)} to {printable(flags['out'])}.", err=True)
+        click.echo(f"Wrote {counted(len(shards), 'shard')} to {printable(flags['out'])}.", err=True)
 
 
 def main() -> None:

@@ -44,13 +44,21 @@ def spell_bytes(size: int) -> str:
     return f"{mebibytes}MiB" if mebibytes < 10_000 else f"{-(-mebibytes // 1024)}GiB"
 
 
+def counted(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the known name nearest to a mistyped one, or else lists a few."""
     names = list(known)
-    by_folded = {known_name.casefold(): known_name for known_name in names}
-    if nearest := difflib.get_close_matches(name.casefold(), by_folded, n=1):
-        return f"Did you mean {by_folded[nearest[0]]!r}?"
-    return f"Choose from {', '.join(map(repr, names[:12]))}{', ...' if len(names) > 12 else '.'}"
+    return nearest(name, names) or f"Choose from {', '.join(map(repr, names[:12]))}{', ...' if names[12:] else '.'}"
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """The same sentence, or nothing if no name is near."""
+    by_folded = {known_name.casefold(): known_name for known_name in known}
+    matches = difflib.get_close_matches(name.casefold()[:200], by_folded, n=1)
+    return f"Did you mean {by_folded[matches[0]]!r}?" if matches else ""
 
 
 def reason(error: Exception) -> str:

@@ -11,11 +11,27 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from rainforest.errors import OptionError, suggest
+from rainforest.errors import OptionError, nearest, suggest
 
-Kind = Literal["choice", "integer", "number", "rows", "column", "columns", "folder", "flag", "size", "scheduler"]
+Kind = Literal[
+    "choice",
+    "integer",
+    "number",
+    "rows",
+    "column",
+    "columns",
+    "folder",
+    "flag",
+    "size",
+    "scheduler",
+    "texts",
+    "names",
+    "delimiter",
+    "encoding",
+]
 
 SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
+SPELT_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 @dataclass(frozen=True)
@@ -33,7 +49,7 @@ class Declaration:
         """The legal values, in words."""
         extent = f"from {self.least}" + (f" to {self.most}" if self.most < math.inf else "")
         return {
-            "choice": "one of " + ", ".join(self.choices),
+            "choice": "one of " + (", " if all(map(str.isidentifier, self.choices)) else " ").join(self.choices),
             "integer": f"a whole number {extent}",
             "number": f"a number {extent}",
             "rows": f"a whole number {extent}, or a share of the rows above 0.0 and up to 1.0",
@@ -43,6 +59,10 @@ class Declaration:
             "flag": "True or False",
             "size": "a size such as 512MiB or 2GB, or a count of bytes",
             "scheduler": "the address of a Dask scheduler, or a Dask Client",
+            "texts": "a string, or a list of them",
+            "names": "a list of names, or one string with commas between them",
+            "delimiter": "one ASCII character, tab or space",
+            "encoding": "an encoding that Python knows, such as cp1252 or utf-16",
         }[self.kind]
 
     def check(self, name: str, value: Any) -> Any:
@@ -60,9 +80,17 @@ class Declaration:
                 return float(value)
             case "column" if isinstance(value, str):
                 return str(value)
-            case "columns" if isinstance(value, str):
+            case "columns" | "texts" if isinstance(value, str):
                 return (str(value),)
-            case "columns" if hasattr(value, "__len__") and all(isinstance(item, str) for item in value):
+            case "names" if isinstance(value, str):
+                return tuple(name.strip() for name in value.split(","))
+            case "delimiter" if isinstance(value, str) and _is_delimiter(letter := SPELT_DELIMITERS.get(value, value)):
+                return letter
+            case "encoding" if isinstance(value, str) and _is_encoding(value):
+                return value
+            case "columns" | "texts" | "names" if hasattr(value, "__len__") and all(
+                isinstance(item, str) for item in value
+            ):
                 return tuple(map(str, sorted(value) if isinstance(value, set | frozenset) else value))
             case "folder" if isinstance(value, str | os.PathLike) and "://" not in os.fspath(value):
                 return os.fspath(value)
@@ -72,7 +100,20 @@ class Declaration:
                 return int(size)
             case "scheduler" if (isinstance(value, str) and value) or hasattr(value, "scheduler_info"):
                 return value
-        raise OptionError(f"{name} must be {self.describe()}, not {reprlib.repr(value)}.")
+        hint = nearest(value, self.choices) if isinstance(value, str) else ""
+        raise OptionError(f"{name} must be {self.describe()}, not {reprlib.repr(value)}. {hint}".rstrip())
+
+
+def _is_delimiter(letter: str) -> bool:
+    return len(letter) == 1 and letter.isascii() and letter not in '\0\r\n"'
+
+
+def _is_encoding(name: str) -> bool:
+    try:
+        "".encode(name)
+    except (LookupError, ValueError):
+        return False
+    return True
 
 
 def _bytes_in(size: Any) -> float:
@@ -90,7 +131,13 @@ def _option(default: Any, kind: Kind, help: str, *choices: str, **limits: Any) -
 
 
 DEFAULT_BINS = 255
-READING_OPTIONS = ("n_jobs", "memory", "scratch", "progress")
+TEXT_OPTIONS = (
+    *("encoding", "delimiter", "quote", "decimal", "header", "column_names", "skip_rows"),
+    *("missing", "as_text", "as_number"),
+)
+DATA_OPTIONS = ("where", *TEXT_OPTIONS)
+WORK_OPTIONS = ("n_jobs", "memory", "scratch", "progress")
+READING_OPTIONS = (*DATA_OPTIONS, *WORK_OPTIONS)
 
 
 @dataclass(frozen=True)
@@ -132,6 +179,41 @@ class Options:
     prune: str = _option("none", "choice", "How to prune the grown tree.", "none")
     random_state: int = _option(0, "integer", "The seed of the samples. Only ss lets them change the tree.")
 
+    where: tuple[str, ...] | None = _option(
+        None, "texts", 'Read only the rows that pass all these conditions, such as "month <= 10".', decides_model=False
+    )
+    encoding: str | None = _option(None, "encoding", "Of text files. Default: UTF-8.", decides_model=False)
+    delimiter: str | None = _option(
+        None, "delimiter", "What separates the cells of text. Default: judged from each file.", decides_model=False
+    )
+    quote: str | None = _option(
+        None, "choice", "What encloses a cell of text. Default: a double quote.", '"', "'", "none", decides_model=False
+    )
+    decimal: str | None = _option(
+        None, "choice", "The decimal mark in text. Default: judged from each column.", ".", ",", decides_model=False
+    )
+    header: bool | None = _option(
+        None, "flag", "Whether text starts with a row of names. Default: judged from each file.", decides_model=False
+    )
+    column_names: tuple[str, ...] | None = _option(
+        None, "names", "Names for all the columns of text, with commas between, in place of any header.",
+        decides_model=False,
+    )  # fmt: skip
+    skip_rows: int | None = _option(
+        None, "integer", "The lines above the table in a text file. Default: its titles.", decides_model=False
+    )
+    missing: tuple[str, ...] | None = _option(
+        None, "texts", "A cell of text that is missing in any column, such as -999. A model remembers it."
+    )
+    as_text: tuple[str, ...] | None = _option(
+        None, "columns", "Columns of text files or folder names to read as text.", decides_model=False
+    )
+    as_number: tuple[str, ...] | None = _option(
+        None, "columns",
+        "Columns of text to read as numbers, with no regard to leading zeros, currency signs or percent signs. "
+        "A model remembers them.",
+    )  # fmt: skip
+
     n_jobs: int = _option(
         -1, "integer", "Workers: -1 is every core that the process may use and memory can feed, -2 all but one.",
         least=-4096, most=4096, decides_model=False,
@@ -157,11 +239,6 @@ class Options:
     progress: bool = _option(True, "flag", "Report on long work, on standard error.", decides_model=False)
 
     @classmethod
-    def for_reading(cls, keywords: dict[str, Any]) -> "Options":
-        """Check the keywords of a call that streams data without training."""
-        return cls.from_keywords(keywords, READING_OPTIONS)
-
-    @classmethod
     def from_keywords(cls, keywords: dict[str, Any], known: Collection[str] = ()) -> "Options":
         """Check a user's keywords. None stands for the default."""
         known = known or DECLARATIONS
@@ -177,6 +254,8 @@ class Options:
             raise OptionError(f"backend {self.backend} is for one machine, and scheduler for a cluster. Drop one.")
         if self.max_bins is not None and self.split_method != "ss":
             raise OptionError(f"max_bins applies only to split_method ss; {self.split_method} is exact. Drop one.")
+        for name in set(self.as_text or ()) & set(self.as_number or ()):
+            raise OptionError(f"Column {name!r} is given both as as_text and as as_number. Keep one of the two.")
         if self.task not in ("auto", self.stated_task):
             raise OptionError(f"criterion {self.criterion} is for {self.stated_task}, not {self.task}. Change one.")
 

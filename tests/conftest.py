@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pytest
-from tables import fit, saved_bytes, write_shards
+from tables import as_read, fit, saved_bytes, write_shards
 
 from rainforest.data import blocks, dataset, outline, survey
+from rainforest.data.text import scan, shard
 from rainforest.grow import limits, spies, stage
 from rainforest.learners import tree
 from rainforest.runtime.jit import compile_all
@@ -58,6 +59,31 @@ def phase(request, shrink):
     """Grow all nodes level by level over the blocks, or the large ones only, or none."""
     shrink({"levels": 0, "both": 60, "subtrees": 10**9}[request.param])
     return request.param
+
+
+@pytest.fixture
+def text_file(tmp_path):
+    def write(text, name="data.csv"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def read(text_file, tmp_path):
+    """Some text, as the table that it is read as."""
+    return lambda text, **options: as_read(text_file(text), tmp_path, **options)
+
+
+@pytest.fixture
+def short_spans(monkeypatch):
+    """Cut text every few rows."""
+    monkeypatch.setattr(scan, "SPAN_BYTES", 50)
+    monkeypatch.setattr(scan, "COLUMN_BYTES", 1)
+    monkeypatch.setattr(shard, "BATCH_BYTES", 120)
+    monkeypatch.setattr(blocks, "MAX_BLOCK_ROWS", 7)
 
 
 class Lake(NamedTuple):

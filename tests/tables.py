@@ -1,8 +1,11 @@
 """Seeded random training problems, and short ways to train on them."""
 
+import tempfile
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 import rainforest
 
@@ -14,6 +17,18 @@ def fit(data, target="y", **options):
 def saved_bytes(model, folder):
     model.save(folder / "bytes.rf")
     return (folder / "bytes.rf").read_bytes()
+
+
+def as_read(data, folder, **options):
+    """The table that every command sees in the data."""
+    out = tempfile.mkdtemp(dir=folder, prefix="_")
+    return pa.concat_tables(map(pq.read_table, rainforest.shard(data, out, progress=False, **options)))
+
+
+def refusal(call, *arguments, **options):
+    with pytest.raises(rainforest.RainforestError) as raised:
+        call(*arguments, **options)
+    return str(raised.value)
 
 
 def write_shards(table, folder, cuts=(), **parquet_options):

@@ -16,6 +16,7 @@ class Census:
     """Columns are numbered as in a draft. The counts are of the categorical ones."""
 
     drafts: list[Stored] = field(default_factory=list)
+    rows_read: int = 0  # that passed `where`, usable or not
     lightest: float = np.inf  # of the weights
     heaviest: float = 0.0
     sketches: dict[int, Array] = field(default_factory=dict)
@@ -25,6 +26,7 @@ class Census:
 
     def add(self, other: "Census") -> None:
         self.drafts += other.drafts
+        self.rows_read += other.rows_read
         self.add_weights(other.lightest, other.heaviest)
         for column, sketched in other.sketches.items():
             self._add_sketch(column, sketched)

@@ -39,6 +39,10 @@ class Dataset:
     def rows(self) -> int:
         return sum(block.rows for block in self.blocks)
 
+    @property
+    def target_varies(self) -> bool:
+        return len(self.class_rows) > 1 if len(self.class_rows) else self.target_range[0] < self.target_range[1]
+
 
 def encode_dataset(outline: Outline, options: Options, team: Team, progress: Progress) -> Dataset:
     census, fields = outline.census, [outline.roles.features[column] for column in outline.kept]

@@ -1,6 +1,6 @@
 """Drafts: the rows of a block as keys, before the codes are known. Making them is the one read of the shards."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +12,13 @@ from rainforest.data.census import Census
 from rainforest.data.keys import Keys, cast, read_keys
 from rainforest.data.roles import Field, Roles
 from rainforest.data.schema import merge_levels, read_levels, translate
-from rainforest.data.source import Batch, Piece
+from rainforest.data.sources.pieces import Batch, Piece
+from rainforest.data.vocabulary import spelling
 from rainforest.errors import DataError
 from rainforest.runtime.arrays import Array, allocate
 from rainforest.runtime.store import Store
+
+MAX_LEVEL_BYTES = 1 << 20
 
 
 class Draft(NamedTuple):
@@ -42,14 +45,18 @@ def assign_slots(narrow: Array, wide: Array) -> Array:
     return np.where(narrow, np.cumsum(narrow) - 1, ~(np.cumsum(wide) - 1))
 
 
-def read_piece(store: Store, numbered: tuple[int, Piece], roles: Roles) -> Census:
-    """Task: store the usable rows of a piece as drafts."""
+def read_piece(
+    store: Store, numbered: tuple[int, Piece], roles: Roles, check: Callable[[Draft, Census], None]
+) -> Census:
+    """Task: store the usable rows of a piece as drafts. `check` may refuse each, long before all are read."""
     number, piece = numbered
-    usable = (_usable_rows(batch, roles) for batch in piece.read(store, roles.names))
     census = Census()
+    usable = (_usable_rows(batch, roles, census) for batch in piece.read(store, roles.names))
     for batches in _gathered(usable, piece.batch_rows):
         stored = Stored(store.site, f"{number}-{len(census.drafts)}", sum(batch.rows for batch in batches))
-        store.put(f"draft-{stored.name}", _to_draft(batches, roles, census))
+        check(draft := _to_draft(batches, roles, census), census)
+        store.put(f"draft-{stored.name}", draft)
+        del draft
         census.drafts.append(stored)
         batches.clear()
     return census
@@ -88,7 +95,8 @@ def labelled_rows(batch: Batch, name: str, arrow_type: pa.DataType) -> Array:
     return labelled
 
 
-def _usable_rows(batch: Batch, roles: Roles) -> Batch:
+def _usable_rows(batch: Batch, roles: Roles, census: Census) -> Batch:
+    census.rows_read += batch.rows
     usable = labelled_rows(batch, roles.target.name, roles.target.type)
     if roles.weight is not None:
         usable &= read_weights(batch, roles.weight) > 0
@@ -144,6 +152,7 @@ def _read_column(batches: list[Batch], field: Field) -> tuple[list[Keys], pa.Arr
         with batch.column(field.name) as array:
             if field.categorical:
                 positions, levels = read_levels(array, field.type)
+                _check_lengths(levels, field.name, batch.origin)
                 parts.append(positions)
                 found.append(levels)
             else:
@@ -152,3 +161,11 @@ def _read_column(batches: list[Batch], field: Field) -> tuple[list[Keys], pa.Arr
         return parts, found[0] if found else None
     levels, tables = merge_levels(found)
     return list(map(translate, parts, tables)), levels
+
+
+def _check_lengths(levels: pa.Array, name: str, origin: str) -> None:
+    if levels.nbytes > MAX_LEVEL_BYTES and np.diff(spelling(levels).starts).max() > MAX_LEVEL_BYTES:
+        raise DataError(
+            f"Column {name!r} of {origin} has a value of over {MAX_LEVEL_BYTES >> 20} MiB, the limit for a category. "
+            "Shorten it, or leave the column out with ignore (--ignore)."
+        )

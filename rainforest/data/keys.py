@@ -14,6 +14,7 @@ from rainforest.runtime.arrays import Array, allocate
 
 LOWEST_KEY = -(2**63)
 HIGHEST_KEY = 2**63 - 1
+NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
 class Keys(NamedTuple):
@@ -66,6 +67,11 @@ def from_keys(keys: Array, arrow_type: pa.DataType) -> Array:
     if dtype == np.uint64:
         return (keys.astype(np.int64) ^ LOWEST_KEY).view(dtype)
     return keys.astype(dtype)
+
+
+def tick_of(time_type: pa.DataType) -> int:
+    """The nanoseconds between two neighbouring keys."""
+    return 86_400 * NANOSECONDS["s"] if pa.types.is_date(time_type) else NANOSECONDS[time_type.unit]
 
 
 def midpoints(left: Array, right: Array, arrow_type: pa.DataType) -> Array:

@@ -1,17 +1,17 @@
 """The first half of loading a training set: read the shards into drafts, and find out what is in them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
 from rainforest.data.blocks import Stored, rows_per_block
 from rainforest.data.census import Census
-from rainforest.data.drafts import levels_of, read_piece
+from rainforest.data.drafts import Draft, levels_of, read_piece
 from rainforest.data.encoding import Coding, choose_coding, listed_levels
 from rainforest.data.roles import Roles
-from rainforest.data.schema import Column
-from rainforest.data.source import Source
-from rainforest.data.survey import FEW_VALUES, Survey, combine, sample_rows, survey_draft
+from rainforest.data.schema import Column, family
+from rainforest.data.sources.source import Source
+from rainforest.data.survey import FEW_VALUES, Survey, combine, few_values, sample_rows, survey_draft
 from rainforest.data.target import MAX_CLASSES, settle_target, too_many_classes
 from rainforest.data.vocabulary import Vocabulary
 from rainforest.errors import DataError
@@ -24,6 +24,7 @@ CODE_SAMPLE_ROWS = 1 << 14  # enough for codes of roughly equal population, whic
 BIN_SAMPLE_ROWS = 1 << 17  # for the edges of `ss`, which decide the model
 IDENTIFIER_SHARE = 0.9  # text with this many levels per row names rows rather than describes them
 IDENTIFIER_MIN_ROWS = 100
+MAX_CATEGORIES = 50_000_000  # in one column
 READER_PART = 0.4  # of a share; the rest is for the rows
 
 
@@ -49,8 +50,9 @@ class Outline:
 
 
 def outline_dataset(source: Source, roles: Roles, options: Options, team: Team, progress: Progress) -> Outline:
-    census = _read(source, roles, team, progress)
+    census = _read(source, roles, options, team, progress)
     left_out = roles.left_out | _identifiers(roles, census, options)
+    _check_categories(roles, census, source.origin, lambda name: name not in left_out)
     kept = [number for number, feature in enumerate(roles.features) if feature.name not in left_out]
     if not kept:
         raise DataError(f"Only identifiers are left to learn from in {source.origin}. Name one as categorical.")
@@ -68,8 +70,6 @@ def outline_dataset(source: Source, roles: Roles, options: Options, team: Team, 
                 codings[number] = choose_coding(roles.features[number].type, survey, bins)
         target = Column(roles.target.name, roles.target.type)
         if target_survey is None:
-            if census.levels(target_column) > MAX_CLASSES:
-                raise too_many_classes(target, source.origin)
             (classes,) = gather_vocabularies([target_column], census.drafts, team).values()
             target = Column(target.name, target.type, classes.levels)
     target = settle_target(target, target_survey, options.stated_task, source.origin)
@@ -105,28 +105,58 @@ def loading_bytes(source: Source, roles: Roles) -> int:
     return int(max(reading, encoding)) + one_column + 24 * (roles.weight is not None)
 
 
-def _read(source: Source, roles: Roles, team: Team, progress: Progress) -> Census:
+def _read(source: Source, roles: Roles, options: Options, team: Team, progress: Progress) -> Census:
     rows = rows_per_block(len(roles.features), loading_bytes(source, roles), int(team.share * (1 - READER_PART)))
     pieces = source.pieces(rows, int(team.share * READER_PART))
-    census = Census()
+    has_classes = options.stated_task == "classification" or family(roles.target.type) != "numbers"
+    check = partial(_check_classes, roles=roles, origin=source.origin, has_classes=has_classes)
+    census, asked_for = Census(), _asked_for(options)
     with progress.phase("read", source.rows):
-        for piece, own in zip(pieces, team.map(partial(read_piece, roles=roles), enumerate(pieces)), strict=True):
+        results = team.map(partial(read_piece, roles=roles, check=check), enumerate(pieces))
+        for piece, own in zip(pieces, results, strict=True):
             census.add(own)
+            check(None, census)
+            _check_categories(roles, census, source.origin, asked_for.__contains__)
             progress.advance(piece.rows)
+    if not census.rows_read:
+        raise source.no_rows()
     if not census.drafts:
         weight = "" if roles.weight is None else f" and a weight above 0 in {roles.weight!r}"
         raise DataError(f"No row of {source.origin} has a value of {roles.target.name!r}{weight}. Give rows that do.")
     return census
 
 
+def _check_classes(draft: Draft | None, census: Census, roles: Roles, origin: str, has_classes: bool) -> None:
+    if (target := len(roles.features)) in census.sketches:
+        too_many = census.levels(target) > MAX_CLASSES
+    else:
+        too_many = has_classes and draft is not None and few_values(draft.target) is None
+    if too_many:
+        raise too_many_classes(roles.target.name, origin)
+
+
+def _check_categories(roles: Roles, census: Census, origin: str, is_kept: Callable[[str], bool]) -> None:
+    for number, count in census.draft_levels.items():
+        if count > MAX_CATEGORIES and census.levels(number) > MAX_CATEGORIES and is_kept(name := roles.names[number]):
+            raise DataError(
+                f"Column {name!r} of {origin} has more than {MAX_CATEGORIES:,} categories, the limit. "
+                "Group them, or leave the column out with ignore (--ignore)."
+            )
+
+
+def _asked_for(options: Options) -> set[str]:
+    return {*(options.features or ()), *(options.categorical or ())}
+
+
 def _identifiers(roles: Roles, census: Census, options: Options) -> dict[str, str]:
-    asked_for = {*(options.features or ()), *(options.categorical or ())}
-    found = {}
+    asked_for, found = _asked_for(options), {}
     for number, feature in enumerate(roles.features):
         if feature.categorical and feature.name not in asked_for:
             present = census.present[number]
             if present >= IDENTIFIER_MIN_ROWS and census.levels(number) > IDENTIFIER_SHARE * present:
-                found[feature.name] = "it differs in nearly every row; name it as categorical to keep it"
+                found[feature.name] = (
+                    "an identifier, different in nearly every row. To keep one, name it in categorical"
+                )
     return found
 
 

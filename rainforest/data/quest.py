@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from rainforest.data.buffers import to_arrow, to_text
 from rainforest.data.writing import ROWS_PER_SHARD, write_shards
-from rainforest.options import DECLARATIONS, Declaration, Options
+from rainforest.options import DECLARATIONS, WORK_OPTIONS, Declaration, Options
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.budget import Need
 from rainforest.runtime.hiring import open_team
@@ -39,7 +39,7 @@ def generate(
     function = Declaration("integer", "", least=1, most=10).check("function", function)
     perturbation = Declaration("number", "", most=1).check("perturbation", perturbation)
     random_state = DECLARATIONS["random_state"].check("random_state", random_state)
-    run = Options.for_reading(options)
+    run = Options.from_keywords(options, WORK_OPTIONS)
     progress = Progress(run.progress)
 
     def chunk(start: int) -> pa.Table:

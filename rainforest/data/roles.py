@@ -1,16 +1,14 @@
 """Which column is what in a training run, settled from the options and the files' footers."""
 
-import re
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from rainforest.data.schema import family
-from rainforest.data.source import Source
-from rainforest.errors import DataError, OptionError, suggest
+from rainforest.data.sources.source import Source
+from rainforest.data.sources.wanted import Wanted
+from rainforest.errors import DataError, OptionError
 from rainforest.options import Options
-
-PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
 @dataclass(frozen=True)
@@ -40,22 +38,35 @@ class Roles:
         return [field.name for field in (*self.features, self.target)] + weight
 
 
+def wanted_for_training(target: str, options: Options) -> Wanted:
+    if not isinstance(target, str):
+        raise OptionError(f"target must be the name of a column, not of type {type(target).__name__}.")
+    named = _named(target, options)
+    for one, other in (("target", "weight"), ("target", "features"), ("weight", "features")):
+        for name in set(named[one]) & set(named[other]):
+            raise OptionError(f"Column {name!r} is given both as {one} and as {other}. Keep one of the two.")
+    used = {*named["target"], *named["weight"], *({*named["features"], *named["categorical"]} - {*named["ignore"]})}
+    return Wanted(used, options.features is None, {*named["ignore"]}, lenient={*named["categorical"]})
+
+
 def assign_roles(source: Source, target: str, options: Options) -> Roles:
-    _check_names(source, target, options)
+    for option, names in _named(target, options).items():
+        for name in names:
+            source.require(name, option)
     if source.rows == 0:
-        raise DataError(f"There are no rows in {source.origin}. Give data with at least one row.")
-    if options.weight is not None:
-        weight_type = source.type_of(options.weight)
-        if weight_type is None or family(weight_type) != "numbers":
-            raise DataError(f"Weight column {options.weight!r} of {source.origin} must hold numbers. Name another.")
+        raise source.no_rows()
+    if options.weight is not None and family(source.type_of(options.weight)) != "numbers":
+        raise DataError(f"Weight column {options.weight!r} of {source.origin} must hold numbers. Name another.")
 
     features, left_out = [], {}
     taken = {target, options.weight, *(options.ignore or ())}
     for name in dict.fromkeys(source.names if options.features is None else options.features):
-        if name in taken or (options.features is None and PANDAS_INDEX.fullmatch(name)):
+        if name in taken:
             continue
-        if options.features is None and source.type_of(name) is None:
-            left_out[name] = f"its type, {next(iter(source.stored_types(name)))}, is not plain"
+        if options.features is None and source.is_index(name) and name not in (options.categorical or ()):
+            left_out[name] = "a data frame's index"
+        elif options.features is None and source.type_of(name) is None:
+            left_out[name] = "lists, maps and structs cannot be learned from"
         else:
             features.append(_field(source, name, options))
     if not features:
@@ -63,23 +74,9 @@ def assign_roles(source: Source, target: str, options: Options) -> Roles:
     return Roles(features, _field(source, target, options), options.weight, left_out)
 
 
-def _check_names(source: Source, target: str, options: Options) -> None:
-    if not isinstance(target, str):
-        raise OptionError(f"target must be the name of a column, not of type {type(target).__name__}.")
-    known = set(source.names)
-    weight = () if options.weight is None else (options.weight,)
-    named = {"target": (target,), "weight": weight} | {
-        option: getattr(options, option) or () for option in ("features", "ignore", "categorical")
-    }
-    for option, names in named.items():
-        for name in names:
-            if name not in known:
-                raise DataError(
-                    f"There is no column {name!r} (given as {option}) in {source.origin}. {suggest(name, source.names)}"
-                )
-    for one, other in (("target", "weight"), ("target", "features"), ("weight", "features")):
-        for name in set(named[one]) & set(named[other]):
-            raise OptionError(f"Column {name!r} is given both as {one} and as {other}. Keep one of the two.")
+def _named(target: str, options: Options) -> dict[str, tuple[str, ...]]:
+    lists = {option: getattr(options, option) or () for option in ("features", "ignore", "categorical")}
+    return {"target": (target,), "weight": () if options.weight is None else (options.weight,), **lists}
 
 
 def _field(source: Source, name: str, options: Options) -> Field:

@@ -1,5 +1,7 @@
 """Columns as a model knows them, whichever of many Arrow types the files use."""
 
+import json
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +13,33 @@ from rainforest.runtime.arrays import Array
 
 TEXT = pa.large_string()
 BYTES = pa.large_binary()
+VIEWS = (pa.string_view(), pa.binary_view())  # which Arrow cannot filter
+
+
+def storage_type(stored: pa.DataType) -> pa.DataType:
+    """Without an extension's name, run-end encoding or a dictionary of views, which few of Arrow's functions take."""
+    if isinstance(stored, pa.BaseExtensionType):
+        return storage_type(stored.storage_type)
+    if pa.types.is_dictionary(stored) and stored.value_type in VIEWS:
+        return pa.dictionary(stored.index_type, plain_type(stored.value_type))
+    return stored.value_type if pa.types.is_run_end_encoded(stored) else stored
+
+
+def storage_of(array: pa.Array) -> pa.Array:
+    if isinstance(array, pa.RunEndEncodedArray):
+        import pyarrow.compute as pc
+
+        return pc.run_end_decode(array)
+    if isinstance(array, pa.DictionaryArray) and array.type.value_type in VIEWS:
+        return array.cast(storage_type(array.type))
+    return storage_of(array.storage) if isinstance(array, pa.ExtensionArray) else array
+
+
+def index_columns(schema: pa.Schema) -> list[str]:
+    """Those that pandas has stored for an index."""
+    with suppress(LookupError, TypeError, ValueError):
+        return [own for own in json.loads(schema.metadata[b"pandas"])["index_columns"] if isinstance(own, str)]
+    return []
 
 
 def plain_type(stored: pa.DataType) -> pa.DataType | None:
@@ -18,7 +47,7 @@ def plain_type(stored: pa.DataType) -> pa.DataType | None:
     types = pa.types
     if types.is_dictionary(stored):
         return plain_type(stored.value_type)
-    if types.is_integer(stored):
+    if types.is_integer(stored) or (types.is_decimal(stored) and stored.scale == 0 and stored.precision <= 18):
         return stored if stored == pa.uint64() else pa.int64()
     if types.is_floating(stored) or types.is_decimal(stored):
         return pa.float32() if stored.bit_width <= 32 and types.is_floating(stored) else pa.float64()
@@ -35,8 +64,10 @@ def plain_type(stored: pa.DataType) -> pa.DataType | None:
     return None
 
 
-def family(plain: pa.DataType) -> str:
+def family(plain: pa.DataType | None) -> str:
     """What a column holds, in words. Only values of one family can be compared."""
+    if plain is None:
+        return "nested values"
     if pa.types.is_timestamp(plain):
         return "times with a zone" if plain.tz else "dates or times"
     tests = {

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from rainforest.data.blocks import MIN_BLOCK_ROWS, rows_per_block
-from rainforest.data.source import Batch, Piece, Source
+from rainforest.data.sources.pieces import Batch, Piece
+from rainforest.data.sources.source import Source
 from rainforest.errors import spell_bytes
 from rainforest.options import Options
 from rainforest.runtime.budget import LEAST_SHARE, Need
@@ -40,6 +41,7 @@ class Stream:
 
     def __init__(self, source: Source, names: list[str], costs: Costs, team: Team, progress: Progress) -> None:
         self.share = team.share
+        self.rows = 0  # so far
         self._source, self._names, self._costs, self._team, self._progress = source, names, costs, team, progress
 
     def map(self, function: Callable[[Batch], Result]) -> Iterator[Result]:
@@ -53,28 +55,35 @@ class Stream:
                 # A long row group is read here, and its batches are dealt out.
                 yield from piece.read(team.store, names) if piece.rows > min(most_rows, 8 * rows) else [piece]
 
-        def run(store: Store, task: Piece | Batch) -> list[tuple[int, Result]]:
+        def run(store: Store, task: Piece | Batch) -> list[tuple[int, int, list[Result]]]:
             batches = [task] if isinstance(task, Batch) else task.read(store, names)
-            return [(batch.rows, function(batch)) for batch in batches]
+            return [(batch.rows, batch.dropped, [function(batch)] if batch.rows else []) for batch in batches]
 
         for results in team.map(run, tasks(), ahead=AHEAD):
-            for done, result in results:
-                yield result
-                self._progress.advance(done)
+            for done, dropped, result in results:
+                yield from result
+                self.rows += done
+                self._progress.advance(done + dropped)
         self._source.check()
 
 
 @contextmanager
-def open_stream(source: Source, names: list[str], costs: Costs, options: Options, phase: str) -> Iterator[Stream]:
+def open_stream(
+    source: Source, names: list[str], costs: Costs, options: Options, progress: Progress, phase: str
+) -> Iterator[Stream]:
     row_bytes = max(_row_bytes(source, names, costs) / BATCH, costs.result * AHEAD / RESULTS)
     share = max(LEAST_SHARE, int(MIN_BLOCK_ROWS * row_bytes))
     reading = max(source.reader_bytes(names) - int(share * READER), 0)
     cause = f" with its model of {spell_bytes(costs.model)}" * (costs.model > LEAST_SHARE)
     need = Need(share, Need.tables + costs.model, reading, cause=cause)
-    progress = Progress(options.progress)
+    progress.say(*source.notes)
     if source.rows <= MIN_SHARED_ROWS:
         options = replace(options, n_jobs=1)
-    with open_team(options, need) as team, announcing_compilation(progress.say), progress.phase(phase, source.rows):
+    with (
+        open_team(options, need) as team,
+        announcing_compilation(progress.say_once),
+        progress.phase(phase, source.rows),
+    ):
         try:
             yield Stream(source, names, costs, team, progress)
         except Lost:

@@ -33,9 +33,9 @@ def survey_draft(store: Store, sampled: tuple[Stored, Array], columns: list[int]
     surveys = []
     for keys, missing in map(draft.keys, columns):
         if missing is None:
-            surveys.append(Survey(keys[rows], _distinct(keys)))
+            surveys.append(Survey(keys[rows], few_values(keys)))
         else:
-            surveys.append(Survey(keys[rows[~missing[rows]]], _distinct(keys[~missing])))
+            surveys.append(Survey(keys[rows[~missing[rows]]], few_values(keys[~missing])))
     return surveys
 
 
@@ -49,7 +49,7 @@ def combine(by_draft: Iterable[list[Survey]], sample_size: int) -> Iterator[Surv
             samples[column][filled[column] : filled[column] + len(survey.sample)] = survey.sample
             filled[column] += len(survey.sample)
             known, new = distinct[column], survey.distinct
-            distinct[column] = None if known is None or new is None else _distinct(np.concatenate([known, new]))
+            distinct[column] = None if known is None or new is None else few_values(np.concatenate([known, new]))
     for column, values in distinct.items():
         yield Survey(np.sort(samples.pop(column)[: filled[column]]), None if values is None else np.sort(values))
 
@@ -68,16 +68,17 @@ def sample_rows(firsts: Array, size: int, seed: int) -> list[Array]:
     return [(numbers - first).astype(np.uint32) for numbers, first in zip(by_block, firsts[:-1], strict=True)]
 
 
-def _distinct(keys: Array) -> Array | None:
+def few_values(keys: Array) -> Array | None:
+    """The distinct keys; None if there are more than FEW_VALUES."""
     if len(keys) == 0:
         return np.empty(0, np.int64)
     found = np.empty(FEW_VALUES + 1, np.int64)
-    count = _find_distinct(keys, np.full(1 << TABLE_BITS, keys[0], np.int64), found)
+    count = _findfew_values(keys, np.full(1 << TABLE_BITS, keys[0], np.int64), found)
     return found[:count].copy() if count <= FEW_VALUES else None
 
 
 @kernel
-def _find_distinct(keys: Array, table: Array, found: Array) -> int:
+def _findfew_values(keys: Array, table: Array, found: Array) -> int:
     """Write distinct keys to `found` until it is full. In the hash table, the first key marks a free slot."""
     found[0] = free = keys[0]
     count = 1

@@ -26,13 +26,13 @@ def settle_target(column: Column, survey: Survey | None, task: str, origin: str)
         return column
     levels = column.levels if distinct is None else to_arrow(distinct)
     if levels is None or len(levels) > MAX_CLASSES:
-        raise too_many_classes(column, origin)
+        raise too_many_classes(column.name, origin)
     return Column(column.name, column.type, levels)
 
 
-def too_many_classes(column: Column, origin: str) -> DataError:
+def too_many_classes(name: str, origin: str) -> DataError:
     return DataError(
-        f"Target {column.name!r} of {origin} has more than {MAX_CLASSES:,} values, the limit for classes. "
+        f"Target {name!r} of {origin} has more than {MAX_CLASSES:,} values, the limit for classes. "
         "Group them, or use task regression on numbers."
     )
 

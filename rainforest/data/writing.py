@@ -4,6 +4,7 @@ import itertools
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -15,45 +16,69 @@ from rainforest.data.blocks import MAX_BLOCK_ROWS
 from rainforest.data.buffers import values_of
 from rainforest.data.keys import cast
 from rainforest.data.schema import BYTES
-from rainforest.data.source import Batch, Source
+from rainforest.data.sources.opening import Listing, open_source
+from rainforest.data.sources.pieces import Batch, one_array
+from rainforest.data.sources.wanted import UNNAMED_INDEX, Wanted
 from rainforest.data.streaming import Costs, open_stream
+from rainforest.data.text.contents import UNPACKERS
+from rainforest.data.text.dialect import DELIMITERS
 from rainforest.data.vocabulary import spelling
 from rainforest.errors import OutputError, reason
-from rainforest.options import Declaration, Options
+from rainforest.options import READING_OPTIONS, Declaration, Options
 from rainforest.runtime.arrays import Array, batches
-from rainforest.runtime.output import PathLike, check_file, new_file, new_folder, resolve
+from rainforest.runtime.output import PathLike, check_file, check_folder, new_file, new_folder, resolve
+from rainforest.runtime.progress import Progress
 
 ROWS_PER_SHARD = 1_000_000
+DICTIONARY_SAMPLE_ROWS = 4096
 
 
 def check_output(path: PathLike, inputs: Sequence[PathLike], is_result: Callable[[pq.FileMetaData], bool]) -> None:
-    """Refuse to replace a Parquet file that is not an earlier result of the same kind.
+    """Refuse to replace a file of data that is not an earlier result of the same kind.
 
     In `--out data/*.parquet`, with the output's name forgotten, the shell makes the first shard the output.
     """
     check_file(path, inputs)
-    try:
-        older = pq.read_metadata(pa.OSFile(str(resolve(path))))
-    except (OSError, pa.ArrowException):
+    if not (older := resolve(path)).exists():
         return
-    if not is_result(older):
-        raise OutputError(f"{os.fspath(path)!r} holds other Parquet data. Choose another name, or remove it first.")
+    try:
+        is_data, kind = not is_result(pq.read_metadata(pa.OSFile(str(older)))), "Parquet data"
+    except (OSError, pa.ArrowException):
+        is_data, kind = any(_is_sibling(older, Path(own)) for own in inputs[:1]), "data"
+    if is_data:
+        raise OutputError(f"{os.fspath(path)!r} holds other {kind}. Choose another name, or remove it first.")
 
 
-def write_predictions(
-    tables: Iterable[pa.Table], schema: pa.Schema, out: PathLike, inputs: Sequence[PathLike], room: int
-) -> None:
-    """Write Parquet or CSV, by the file's ending; `-` is CSV on standard output."""
+def _is_sibling(older: Path, shard: Path) -> bool:
+    """Whether a file looks like another shard of the same text."""
+
+    def delimiters(path: Path) -> list[int]:
+        with path.open("rb") as file:
+            line = file.readline(1 << 20)
+        return [] if b"prediction" in line else [line.count(own.encode()) for own in DELIMITERS]
+
+    if older.suffix != shard.suffix:
+        return False
+    return older.suffix in UNPACKERS or (any(counts := delimiters(older)) and counts == delimiters(shard))
+
+
+def predictions_are_csv(out: PathLike, inputs: Sequence[PathLike]) -> bool:
+    """Else they are Parquet. `-` is CSV on standard output. Refuses an output that cannot be written."""
+    if os.fspath(out) == "-":
+        return True
+    if (ending := Path(out).suffix.lower()) not in (".parquet", ".csv"):
+        raise OutputError(f"Cannot tell the format of {os.fspath(out)!r}. End its name in .parquet or .csv.")
+    check_output(out, inputs, lambda older: "prediction" in older.schema.names)
+    return ending == ".csv"
+
+
+def write_predictions(tables: Iterable[pa.Table], schema: pa.Schema, out: PathLike, as_csv: bool, room: int) -> None:
     tables = _spelt_out(tables, schema, room)
     if os.fspath(out) == "-":
         sys.stdout.flush()
         return _write_csv(tables, schema, sys.stdout.buffer)
-    ending = Path(out).suffix.lower()
-    if ending not in (".parquet", ".csv"):
-        raise OutputError(f"Cannot tell the format of {os.fspath(out)!r}. End its name in .parquet or .csv.")
-    check_output(out, inputs, lambda older: "prediction" in older.schema.names)
     with new_file(out) as path:
-        if ending == ".csv":
+        if as_csv:
             _write_csv(tables, schema, str(path))
         else:
             _write_parquet(tables, schema, str(path), room)
@@ -62,42 +87,39 @@ def write_predictions(
 def shard(data: Any, out: PathLike, rows_per_shard: int = ROWS_PER_SHARD, **options: Any) -> list[Path]:
     """Copy `data`, in order, to a new folder of Parquet shards with one schema. Returns their paths.
 
-    The options are `n_jobs`, `memory`, `scratch` and `progress`.
+    The options are those on reading data, and `n_jobs`, `memory`, `scratch` and `progress`.
     """
     rows_per_shard = Declaration("integer", "", least=1).check("rows_per_shard", rows_per_shard)
-    run = Options.for_reading(options)
-    source = Source(data)
-    if any(resolve(out).is_relative_to(resolve(folder)) for folder in source.folders):
+    run, listing = Options.from_keywords(options, READING_OPTIONS), Listing(data)
+    if any(resolve(out).is_relative_to(resolve(folder)) for folder in listing.folders):
         raise OutputError(
             f"{os.fspath(out)!r} is inside the input, which would then hold each row twice. Choose another."
         )
-    schema = source.schema(source.names)
+    check_folder(out)
+    source = open_source(listing, Wanted(), run, progress := Progress(run.progress))
+    # pandas stores an index only where it is not a plain range.
+    names = [name for name in source.names if source.is_everywhere(name) or not UNNAMED_INDEX.fullmatch(name)]
+    schema = source.schema(names)
 
     def to_table(batch: Batch) -> pa.Table:
         return pa.Table.from_arrays(batch.copy(schema), schema.names)
 
-    row_bytes = sum(map(source.width, source.names))
-    with open_stream(source, source.names, Costs(row_bytes, row_bytes), run, "shard") as stream:
-        return write_shards(
-            _spelt_out(stream.map(to_table), schema, stream.share),
-            schema,
-            out,
-            source.rows,
-            rows_per_shard,
-            stream.share,
-        )
+    row_bytes = sum(map(source.width, names))
+    with open_stream(source, names, Costs(row_bytes, row_bytes), run, progress, "shard") as stream:
+        tables = _spelt_out(stream.map(to_table), schema, stream.share)
+        return write_shards(tables, schema, out, source.rows, rows_per_shard, stream.share)
 
 
 def write_shards(
-    tables: Iterable[pa.Table], schema: pa.Schema, out: PathLike, rows: int, rows_per_shard: int, room: int
+    tables: Iterable[pa.Table], schema: pa.Schema, out: PathLike, most_rows: int, rows_per_shard: int, room: int
 ) -> list[Path]:
-    count = max(-(-rows // rows_per_shard), 1)
-    names = [f"part-{number:0{max(len(str(count)), 5)}}.parquet" for number in range(count)]  # they sort in order
+    digits = max(len(str(most_rows // rows_per_shard)), 5)  # so that the names sort in order
+    name, number = f"part-{{:0{digits}}}.parquet".format, 0
     with new_folder(out) as folder:
-        _write_parquet([], schema, str(folder / names[0]), room)  # which stays only if there are no rows
+        _write_parquet([], schema, str(folder / name(0)), room)  # which stays only if there are no rows
         for number, own in itertools.groupby(_by_shard(tables, rows_per_shard), key=lambda pair: pair[0]):
-            _write_parquet((table for _, table in own), schema, str(folder / names[number]), room)
-    return [Path(out, name) for name in names]
+            _write_parquet((table for _, table in own), schema, str(folder / name(number)), room)
+    return [Path(out, name(own)) for own in range(number + 1)]
 
 
 def _spelt_out(tables: Iterable[pa.Table], schema: pa.Schema, room: int) -> Iterator[pa.Table]:
@@ -143,10 +165,26 @@ def _row_groups(tables: Iterable[pa.Table], most_bytes: int) -> Iterator[pa.Tabl
 
 
 def _write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, path: str, room: int) -> None:
-    with pq.ParquetWriter(path, schema) as writer:
+    with ExitStack() as stack:
+        writer = None
         for group in _row_groups(tables, room // 3):
+            writer = writer or stack.enter_context(pq.ParquetWriter(path, schema, use_dictionary=_repeating(group)))
             writer.write_table(group)
             del group
+        if writer is None:
+            pq.ParquetWriter(path, schema).close()
+
+
+def _repeating(table: pa.Table) -> list[str]:
+    """The columns to try a dictionary on. For numbers that seldom repeat, trying takes most of the time to write."""
+
+    def repeats(column: pa.ChunkedArray) -> bool:
+        if not pa.types.is_primitive(column.type) or column.type == pa.null():
+            return True
+        sample = values_of(one_array(column[:DICTIONARY_SAMPLE_ROWS]))
+        return len(np.unique(sample)) < 0.9 * len(sample)
+
+    return [name for name, column in zip(table.column_names, table.columns, strict=True) if repeats(column)]
 
 
 def _write_csv(tables: Iterable[pa.Table], schema: pa.Schema, sink: Any) -> None:

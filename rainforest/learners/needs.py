@@ -7,7 +7,7 @@ from rainforest.data.blocks import MIN_BLOCK_ROWS
 from rainforest.data.codebook import LAST_CODE, SEGMENT
 from rainforest.data.outline import READER_PART, Outline, loading_bytes
 from rainforest.data.roles import Roles
-from rainforest.data.source import Source
+from rainforest.data.sources.source import Source
 from rainforest.grow.limits import PARTS_PER_WORKER, category_bytes
 from rainforest.runtime.budget import Need
 from rainforest.splits.sums import Layout
@@ -55,7 +55,8 @@ def greater(one: Need, other: Need) -> Need:
 def scratch_before_reading(source: Source, roles: Roles) -> tuple[int, int]:
     """The least bytes, which the drafts take, and the most, if every column keeps its keys."""
     block_bytes = _draft_bytes(roles) + CODE_BYTES * len(roles.features)
-    return source.rows * _draft_bytes(roles), _growing_bytes(source.rows, block_bytes + 4)
+    least = 0 if source.tests else source.rows * _draft_bytes(roles)
+    return least, _growing_bytes(source.rows, block_bytes + 4)
 
 
 def scratch_after_reading(outline: Outline) -> int:

@@ -1,9 +1,11 @@
-"""A small table on which training calls every kernel, with every kind of array."""
+"""Small inputs on which training calls every kernel, with every kind of array."""
 
 import numpy as np
 import pyarrow as pa
 
 from rainforest.data.buffers import to_arrow, to_text
+from rainforest.data.text.rows import Punctuation, whole_rows
+from rainforest.data.text.shapes import count_kinds
 from rainforest.grow.limits import MIN_SUBTREE_ROWS
 
 
@@ -19,3 +21,8 @@ def rehearsal_table() -> pa.Table:
         "y": to_arrow((wide > 0.8) ^ (noise > 0.9)),
     }
     return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+
+def rehearse_text() -> None:
+    whole_rows(b' "a"\n', Punctuation(",", '"'))
+    count_kinds(to_text(["a"]))

@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 
 from rainforest.data.dataset import Dataset, encode_dataset
-from rainforest.data.outline import outline_dataset
-from rainforest.data.roles import assign_roles
-from rainforest.data.source import Source
+from rainforest.data.outline import Outline, outline_dataset
+from rainforest.data.roles import assign_roles, wanted_for_training
+from rainforest.data.sources.opening import Listing, open_source
 from rainforest.errors import WorkerError
 from rainforest.grow.assembly import breadth_first
 from rainforest.grow.coordinator import Coordinator
 from rainforest.grow.job import Job
 from rainforest.grow.journal import TOP, Journal
 from rainforest.grow.limits import limits_for
-from rainforest.learners import needs
-from rainforest.learners.rehearsal import rehearsal_table
+from rainforest.learners import needs, summary
+from rainforest.learners.rehearsal import rehearsal_table, rehearse_text
 from rainforest.model.file import ModelFile, write_model
 from rainforest.model.model import Model
 from rainforest.model.tree import UsedLevels
@@ -41,22 +41,22 @@ MOST_LOSSES = 5  # in a row, with nothing learned between
 
 
 def train(data: Any, target: str, **options: Any) -> Model:
-    """Learn to predict the column `target` of `data`: a Parquet file, folder, glob or list of them, or a table.
+    """Learn to predict the column `target` of `data`: a Parquet or CSV file, a folder, a glob, a list, or a table.
 
     The options are listed by `rainforest train --help`, with `_` for `-`.
     """
-    with trained(Source(data), target, Options.from_keywords(options)) as model:
+    with trained(Listing(data), target, Options.from_keywords(options)) as model:
         return model
 
 
 @contextmanager
-def trained(source: Source, target: str, options: Options) -> Iterator[Model]:
+def trained(data: Listing, target: str, options: Options) -> Iterator[Model]:
     """A new model. Its checkpoint stays until the block succeeds, so that saving it can fail without loss."""
     with ExitStack() as stack:
-        run = _Run(source, target, options, stack.enter_context(closing(Scratch(options.scratch))))
+        run = _Run(data, target, options, stack.enter_context(closing(Scratch(options.scratch))))
         if options.checkpoint is not None:
             run.checkpoint = stack.enter_context(open_checkpoint(options.checkpoint, run.facts()))
-        with announcing_compilation(run.progress.say):
+        with announcing_compilation(run.progress.say_once):
             model = run.train()
         yield model
 
@@ -64,11 +64,12 @@ def trained(source: Source, target: str, options: Options) -> Iterator[Model]:
 class _Run:
     """One call of `train`, which may take more than one team. Blocks are only a cache, so each loads them anew."""
 
-    def __init__(self, source: Source, target: str, options: Options, scratch: Scratch) -> None:
+    def __init__(self, data: Listing, target: str, options: Options, scratch: Scratch) -> None:
         self.progress = Progress(options.progress)
         self.checkpoint: Checkpoint | None = None
-        self._source, self._options, self._scratch = source, options, scratch
-        self._roles = assign_roles(source, target, options)
+        self._options, self._scratch = options, scratch
+        self._source = open_source(data, wanted_for_training(target, options), options, self.progress)
+        self._roles = assign_roles(self._source, target, options)
         self._journal: Journal | None = None
         self._stats: Counter[str] = Counter()
         self._losses, self._furthest = 0, (0, 0)
@@ -77,7 +78,7 @@ class _Run:
         """What can be compared with a checkpoint before the data is read."""
         return {
             "by another version of rainforest": source_digest(),
-            "with other options": (self._roles.target.name, self._options.of_model()),
+            "with other options": (self._roles.target.name, self._options.of_model(), self._options.where),
             "with other data": (
                 self._source.rows,
                 self._roles.names,
@@ -114,7 +115,7 @@ class _Run:
         self.progress.say("Lost a worker's blocks. Reading the data again, to go on with the tree so far.")
 
     def _train_on(self, team: Team) -> Model:
-        dataset, left_out = self._load(team)
+        outline, dataset = self._load(team)
         options = _settled(self._options, dataset)
         if self.checkpoint is not None:
             self.checkpoint.require({"with other data, whose values differ": dataset.fingerprint})
@@ -131,9 +132,12 @@ class _Run:
         self._source.check()
         with self.progress.phase("write", 1):
             file = _write(self._journal, dataset, options, job.layout, team)
-        return Model(file, self._report(dataset, left_out, team, coordinator.by_level))
+        surprises = summary.surprises(file, options, dataset.target_varies)
+        self.progress.say(*surprises)
+        described = {"notes": self._source.notes + surprises, "left_out": outline.left_out}
+        return Model(file, self._report(outline, dataset, team, coordinator.by_level) | described)
 
-    def _load(self, team: Team) -> tuple[Dataset, dict[str, str]]:
+    def _load(self, team: Team) -> tuple[Outline, Dataset]:
         source, roles, options = self._source, self._roles, self._options
         team.require_files(source.files)
         team.require_space(*needs.scratch_before_reading(source, roles))
@@ -141,16 +145,15 @@ class _Run:
         team.require_memory(needs.after_reading(outline))
         team.require_space(*[needs.scratch_after_reading(outline)] * 2)
         if self._journal is None:
-            for name, why in outline.left_out.items():
-                self.progress.say(f"Left out {name!r}: {why}.")
-        return encode_dataset(outline, options, team, self.progress), outline.left_out
+            self.progress.say(*summary.understood(outline), *source.notes)
+        return outline, encode_dataset(outline, options, team, self.progress)
 
-    def _report(self, dataset: Dataset, left_out: dict[str, str], team: Team, by_level: list[Any]) -> dict[str, Any]:
+    def _report(self, outline: Outline, dataset: Dataset, team: Team, by_level: list[Any]) -> dict[str, Any]:
         counted = self._stats
         return {
             "rows": dataset.rows,
-            "rows_skipped": self._source.rows - dataset.rows,
-            "left_out": left_out,
+            "rows_skipped": outline.census.rows_read - dataset.rows,
+            "columns": summary.column_kinds(outline),
             "workers": team.size,
             "seconds": self.progress.seconds | {"total": self.progress.elapsed},
             "levels": max((level["depth"] + 1 for level in by_level), default=0),
@@ -166,6 +169,7 @@ def rehearse() -> None:
     table = rehearsal_table()
     train(table, "y", max_depth=4, n_jobs=1, progress=False).predict_proba(table, n_jobs=1, progress=False)
     fingerprint(np.zeros((1, 1)), 0)
+    rehearse_text()
 
 
 def _settled(options: Options, dataset: Dataset) -> Options:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rainforest.data.schema import Column, family, spell
-from rainforest.errors import printable
+from rainforest.errors import counted, printable
 from rainforest.model.header import Header
 from rainforest.model.table import answers, node_table
 from rainforest.model.tree import Tree
@@ -19,8 +19,8 @@ MAX_CATEGORIES = 6
 def summarise(header: Header) -> str:
     features, target, _, shape = header
     kind = "Regression tree" if target.levels is None else "Classification tree"
-    size = f"{_count((shape.nodes + 1) // 2, 'leaf', 'leaves')}, depth {shape.depth}"
-    origin = f"{_count(shape.rows, 'row')} and {_count(len(features), 'column')}"
+    size = f"{counted((shape.nodes + 1) // 2, 'leaf', 'leaves')}, depth {shape.depth}"
+    origin = f"{counted(shape.rows, 'row')} and {counted(len(features), 'column')}"
     return f"{kind} for {printable(target.name)}: {size}, from {origin}"
 
 
@@ -45,14 +45,14 @@ def describe_tree(tree: Tree, header: Header, max_depth: int | None) -> str:
             else f"{labels[number]} {tree.values[number].max():.1%}"
         )
         cut_off = node["feature"] is not None and node["depth"] == max_depth
-        line = f"{'|  ' * node['depth']}{condition}: {outcome} ({_count(node['rows'], 'row')}){' ...' * cut_off}"
+        line = f"{'|  ' * node['depth']}{condition}: {outcome} ({counted(node['rows'], 'row')}){' ...' * cut_off}"
         lines.append(printable(line))
         if node["feature"] is not None and not cut_off:
             stack += [(node[side], _condition(node, columns[node["feature"]], side)) for side in ("right", "left")]
     if shown < len(depths):
         lines += [
             "",
-            f"{_count(len(depths) - shown, 'deeper node')} not shown. Raise max_depth (--max-depth) for more.",
+            f"{counted(len(depths) - shown, 'deeper node')} not shown. Raise max_depth (--max-depth) for more.",
         ]
     return "\n".join(lines)
 
@@ -82,7 +82,3 @@ def _digits(means: Array) -> int:
 
 def _quoted(category: str) -> str:
     return category if category and category == category.strip() and "," not in category else f'"{category}"'
-
-
-def _count(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"

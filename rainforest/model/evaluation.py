@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,9 @@ MAX_PRINTED_CLASSES = 30
 @dataclass(frozen=True)
 class Evaluation:
     rows: int
-    rows_skipped: int  # for want of a target
+    _: KW_ONLY
+    rows_skipped: int = 0  # for want of a target
+    rows_unseen: int = 0  # with a category or a missing value that some node never saw
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes as JSON can hold them."""
@@ -77,11 +79,11 @@ def measure_errors(observed: pa.Array, predicted: Array) -> tuple[int, float]:
     return len(errors), float(largest * np.sqrt(np.square(errors / largest).sum()))
 
 
-def total_errors(batches: Iterable[tuple[int, float]], all_rows: int) -> RegressionEvaluation:
+def total_errors(batches: Iterable[tuple[int, float]]) -> RegressionEvaluation:
     rows, length = 0, 0.0
     for batch_rows, batch_length in batches:
         rows, length = rows + batch_rows, math.hypot(length, batch_length)
-    return RegressionEvaluation(rows, all_rows - rows, length / math.sqrt(max(rows, 1)))
+    return RegressionEvaluation(rows, length / math.sqrt(max(rows, 1)))
 
 
 def count_outcomes(observed: pa.Array, predicted: Array, target: Column) -> dict[Any, Array]:
@@ -93,7 +95,7 @@ def count_outcomes(observed: pa.Array, predicted: Array, target: Column) -> dict
     return dict(zip(levels.to_pylist(), counts.reshape(-1, classes), strict=True))
 
 
-def total_outcomes(batches: Iterable[dict[Any, Array]], target: Column, all_rows: int) -> ClassificationEvaluation:
+def total_outcomes(batches: Iterable[dict[Any, Array]], target: Column) -> ClassificationEvaluation:
     assert target.levels is not None
     known = target.levels.to_pylist()
     outcomes: dict[Any, Array] = defaultdict(lambda: np.zeros(len(known), np.int64))
@@ -110,7 +112,7 @@ def total_outcomes(batches: Iterable[dict[Any, Array]], target: Column, all_rows
     classes = spell(values) if target.is_text or pa.types.is_temporal(values.type) else values.to_pylist()
     rows = int(confusion.sum())
     accuracy, null_accuracy = (int(count) / max(rows, 1) for count in (confusion.trace(), confusion.sum(axis=1).max()))
-    return ClassificationEvaluation(rows, all_rows - rows, classes, accuracy, null_accuracy, confusion.tolist())
+    return ClassificationEvaluation(rows, classes, accuracy, null_accuracy, confusion.tolist())
 
 
 def _check_classes(count: int, target: Column) -> None:

@@ -22,8 +22,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rainforest.data.buffers import to_arrow, to_lists, values_of
-from rainforest.data.parquet import MODEL_KEY, is_model, one_array
 from rainforest.data.schema import Column
+from rainforest.data.sources.parquet import MODEL_KEY, is_model
+from rainforest.data.sources.pieces import one_array
 from rainforest.data.writing import check_output
 from rainforest.errors import ModelFileError, ResourceError, reason
 from rainforest.model.header import FORMAT, Header, read_header, require, write_header

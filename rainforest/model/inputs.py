@@ -4,28 +4,27 @@ import numpy as np
 import pyarrow as pa
 
 from rainforest.data.buffers import numpy_type
-from rainforest.data.keys import HIGHEST_KEY, Keys, from_keys, read_keys, to_keys
+from rainforest.data.keys import HIGHEST_KEY, Keys, from_keys, read_keys, tick_of, to_keys
 from rainforest.data.schema import Column, family, plain_type, read_levels, translate
-from rainforest.data.source import Source
+from rainforest.data.sources.source import Source
 from rainforest.data.vocabulary import Vocabulary
-from rainforest.errors import DataError
+from rainforest.errors import DataError, nearest
 from rainforest.runtime.arrays import Array
-
-NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
 def check_columns(source: Source, columns: list[Column]) -> None:
     """Refuse data that lacks one of these columns, or holds another kind of value in it."""
-    names = set(source.names)
+    names, needed = set(source.names), {column.name for column in columns}
     for column in columns:
         if column.name not in names:
+            hint = source.unnamed or nearest(column.name, [name for name in source.names if name not in needed])
             raise DataError(
-                f"There is no column {column.name!r} in {source.origin}. The model needs it: add or rename it."
+                f"There is no column {column.name!r} in {source.origin}, and the model needs it. "
+                f"Add or rename it. {hint}".rstrip()
             )
-        for stored, origin in source.stored_types(column.name).items():
-            plain = plain_type(stored)
-            holds, learned = "nested values" if plain is None else family(plain), family(column.type)
-            if holds != learned and "nothing" not in (holds, learned):
+        learned = family(column.type)
+        for holds, origin in source.families(column.name, learned).items():
+            if learned not in (holds, "nothing"):
                 raise DataError(
                     f"Column {column.name!r} of {origin} holds {holds}, but the model learned it as {learned}. "
                     "Convert the column."
@@ -44,7 +43,7 @@ def comparable_keys(array: pa.Array, column: Column, vocabulary: Vocabulary | No
     values = from_keys(keys.values, given)
     if family(column.type) == "numbers":
         return Keys(to_keys(_round_up(values, numpy_type(column.type))), keys.missing)
-    return Keys(_convert_ticks(values.astype(np.int64), _tick(given), _tick(column.type)), keys.missing)
+    return Keys(_convert_ticks(values.astype(np.int64), tick_of(given), tick_of(column.type)), keys.missing)
 
 
 def _round_up(values: Array, dtype: np.dtype) -> Array:
@@ -59,10 +58,6 @@ def _round_up(values: Array, dtype: np.dtype) -> Array:
     with np.errstate(invalid="ignore"):
         whole = np.ceil(values.astype(np.float64))
         return np.where(whole >= limits.max, dtype.type(limits.max), np.maximum(whole, limits.min).astype(dtype))
-
-
-def _tick(arrow_type: pa.DataType) -> int:
-    return 86_400 * NANOSECONDS["s"] if pa.types.is_date(arrow_type) else NANOSECONDS[arrow_type.unit]
 
 
 def _convert_ticks(ticks: Array, given: int, wanted: int) -> Array:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,20 @@ import pyarrow as pa
 from rainforest.data.buffers import to_arrow, values_of
 from rainforest.data.drafts import labelled_rows
 from rainforest.data.schema import plain_type
-from rainforest.data.source import Batch, Source
-from rainforest.data.streaming import Costs, Stream, open_stream
-from rainforest.data.writing import write_predictions
+from rainforest.data.sources.opening import Listing
+from rainforest.data.sources.pieces import Batch
+from rainforest.data.streaming import Costs, Stream
+from rainforest.data.writing import predictions_are_csv, write_predictions
 from rainforest.errors import DataError, OptionError
 from rainforest.model import evaluation
 from rainforest.model.describe import describe_tree, summarise
 from rainforest.model.file import ModelFile, read_model
-from rainforest.model.inputs import check_columns
+from rainforest.model.scoring import Scoring
 from rainforest.model.shares import LeafShares, shares_bytes
 from rainforest.model.table import labels_of, node_table
 from rainforest.model.tree import Tree, join_stretches
 from rainforest.model.walking import Walker, walker_bytes, walking_bytes
-from rainforest.options import Declaration, Options
+from rainforest.options import Declaration
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.output import PathLike
 
@@ -31,8 +33,8 @@ from rainforest.runtime.output import PathLike
 class Model:
     """A trained tree. `train` and `load` make one.
 
-    `data` is a Parquet file, folder, glob or list of them, or a table; columns are matched by name. Every call that
-    reads data takes the options `n_jobs`, `memory`, `scratch` and `progress`.
+    `data` is a Parquet or CSV file, a folder, a glob, a list of them, or a table; columns are matched by name. Every
+    call that reads data takes `where`, the options for text, and `n_jobs`, `memory`, `scratch` and `progress`.
     """
 
     def __init__(self, file: ModelFile, stats: dict[str, Any]) -> None:
@@ -87,7 +89,8 @@ class Model:
         self, data: Any, out: PathLike, keep: Sequence[str] | None = None, proba: bool = False, **options: Any
     ) -> None:
         """Stream the columns `keep`, `prediction` and, with `proba`, `proba_<class>` to a .parquet or .csv file."""
-        source = Source(data)
+        listing = Listing(data)
+        as_csv = predictions_are_csv(out, listing.paths)
         keep = list(dict.fromkeys(Declaration("columns", "").check("keep", () if keep is None else keep)))
         labels = None if self._target.levels is None else labels_of(self._target)
         fields = {"prediction": pa.float64() if labels is None else labels.type}
@@ -95,46 +98,50 @@ class Model:
             fields |= {f"proba_{name}": pa.float64() for name in self._target.level_names()}
         for name in fields.keys() & keep:
             raise OptionError(f"Cannot keep column {name!r}: the output has its own. Rename it, or do not keep it.")
-        kept = source.schema(keep)
+        self._check_proba(proba)
+        job = Scoring(self._file.header, listing, options, keep=keep, verbatim=as_csv)
+        kept = job.source.schema(keep)
         schema = pa.schema([*kept, *fields.items()])
 
         def score(batch: Batch) -> pa.Table:
-            leaves = self._walker.leaves(batch)
+            leaves = job.leaves(self._walker, batch)
             outcomes = to_arrow(self._walker.outcomes[leaves])
             scores = [outcomes if labels is None else labels.take(outcomes)]
             scores += map(to_arrow, self._shares.of(leaves)) if proba else []
             return pa.Table.from_arrays(batch.copy(kept) + scores, schema.names)
 
         longest = 0 if labels is None else max(map(len, self._target.level_names()))
-        with self._open(source, keep, "predict", options, sum(map(source.width, keep)) + longest, proba) as stream:
-            write_predictions(stream.map(score), schema, out, source.paths, stream.share)
+        with self._stream(job, "predict", sum(map(job.source.width, keep)) + longest, proba) as stream:
+            write_predictions(stream.map(score), schema, out, as_csv, stream.share)
 
     def evaluate(self, data: Any, **options: Any) -> Any:
         """Compare predictions with the target column of `data`. Print the result, or read its attributes."""
-        source, target = Source(data), self._target
-        check_columns(source, [target])
+        job, target = Scoring(self._file.header, Listing(data), options, labelled=True), self._target
 
         def compare(batch: Batch) -> Any:
             labelled = labelled_rows(batch, target.name, plain_type(batch.columns[target.name].type))
             if not labelled.any():
                 return None
             batch = batch if labelled.all() else batch.where(to_arrow(labelled))
-            predicted = self._walker.outcomes[self._walker.leaves(batch)]
+            predicted = self._walker.outcomes[job.leaves(self._walker, batch)]
             with batch.column(target.name) as observed:
                 if target.levels is None:
                     return evaluation.measure_errors(observed, predicted)
                 return evaluation.count_outcomes(observed, predicted, target)
 
         result: evaluation.Evaluation
-        with self._open(source, [target.name], "evaluate", options) as stream:
+        with self._stream(job, "evaluate") as stream:
             batches = filter(None, stream.map(compare))
-            if target.levels is None:
-                result = evaluation.total_errors(batches, source.rows)
-            else:
-                result = evaluation.total_outcomes(batches, target, source.rows)
+            result = (
+                evaluation.total_errors(batches)
+                if target.levels is None
+                else evaluation.total_outcomes(batches, target)
+            )
+        if stream.rows == 0:
+            raise job.source.no_rows()
         if result.rows == 0:
-            raise DataError(f"No row of {source.origin} has a value of {target.name!r}. Give rows that do.")
-        return result
+            raise DataError(f"No row of {job.source.origin} has a value of {target.name!r}. Give rows that do.")
+        return replace(result, rows_skipped=stream.rows - result.rows, rows_unseen=job.unseen)
 
     def nodes(self) -> pa.Table:
         """A row for each node: its place in the tree, its test, and what it predicts."""
@@ -163,37 +170,30 @@ class Model:
     def _look_up(
         self, answer: Callable[[Array], Array], data: Any, options: dict[str, Any], proba: bool = False
     ) -> Array:
-        source = Source(data)
-        with self._open(source, [], "predict", options, proba=proba) as stream:
+        self._check_proba(proba)
+        job = Scoring(self._file.header, Listing(data), options)
+        with self._stream(job, "predict", proba=proba) as stream:
             form = answer(np.zeros(0, np.uint32))
-            result, filled = np.empty((source.rows, *form.shape[1:]), form.dtype), 0
-            for leaves in stream.map(self._walker.leaves):
-                result[filled:][: len(leaves)] = answer(leaves)
-                filled += len(leaves)
+            results = stream.map(partial(job.leaves, self._walker))
+            if job.source.tests:  # how many rows pass shows only at the end
+                return np.concatenate([form, *map(answer, results)])
+            result = np.empty((job.source.rows, *form.shape[1:]), form.dtype)
+            for leaves in results:
+                result[stream.rows :][: len(leaves)] = answer(leaves)
         return result
 
-    @contextmanager
-    def _open(
-        self,
-        source: Source,
-        more: list[str],
-        phase: str,
-        options: dict[str, Any],
-        copied: float = 0,
-        proba: bool = False,
-    ) -> Iterator[Stream]:
-        """A stream of the tested columns and `more`, whose results copy so many bytes a row. The tree is read only once
-        the budget is known to hold it."""
-        if proba and self._target.levels is None:
+    def _check_proba(self, asked_for: bool) -> None:
+        if asked_for and self._target.levels is None:
             raise OptionError("A regression model has no probabilities. Ask for its predictions alone.")
-        run = Options.for_reading(options)
-        check_columns(source, self._features)
-        tested = [self._features[number] for number in self._shape.tested or [0]]
+
+    @contextmanager
+    def _stream(self, job: Scoring, phase: str, copied: float = 0, proba: bool = False) -> Iterator[Stream]:
+        """Whose results copy so many bytes a row. The tree is read only once the budget is known to hold it."""
         row_shares = 8 * len(self._target.levels or ()) * proba
         unread = {"_walker": walker_bytes(self._file.header), "_shares": proba * shares_bytes(self._shape)}
         unread = {name: size for name, size in unread.items() if size and name not in vars(self)}
-        costs = Costs(walking_bytes(tested) + row_shares, 8 + copied + row_shares, sum(unread.values()))
-        with open_stream(source, list(dict.fromkeys([own.name for own in tested] + more)), costs, run, phase) as stream:
+        costs = Costs(walking_bytes(job.tested) + row_shares, 8 + copied + row_shares, sum(unread.values()))
+        with job.stream(costs, phase) as stream:
             for name in unread:
                 getattr(self, name)
             yield stream

@@ -6,7 +6,7 @@ from numba import uint8, uint64
 from rainforest.data.codebook import last_at_most
 from rainforest.data.keys import HIGHEST_KEY
 from rainforest.data.schema import Column
-from rainforest.data.source import Batch
+from rainforest.data.sources.pieces import Batch
 from rainforest.data.vocabulary import Vocabulary
 from rainforest.model.file import ModelFile
 from rainforest.model.header import Header
@@ -25,6 +25,7 @@ STEP = np.dtype(
         ("categories", np.uint32),  # how many
         ("missing", np.int8),
         ("heavier", np.int8),
+        ("never_missing", np.bool_),  # in training
     ],
     align=True,
 )
@@ -68,12 +69,14 @@ class Walker:
             inner[own] = stretch.nodes["feature"] != LEAF
             first, first_category, previous_weight = own.stop, first_category + len(stretch.categories), weights[-1]
         steps["heavier"][inner] = outweighs_previous[1 + RIGHT :: 2]
-        np.copyto(steps["missing"], steps["heavier"], where=steps["missing"] == UNSEEN)
+        steps["never_missing"] = steps["missing"] == UNSEEN
+        np.copyto(steps["missing"], steps["heavier"], where=steps["never_missing"])
 
-    def leaves(self, batch: Batch) -> Array:
-        reached = np.zeros(batch.rows, np.uint32)
+    def leaves(self, batch: Batch) -> tuple[Array, int]:
+        """Each row's leaf, and how many rows met a node that never saw their category, or a missing value."""
+        reached, unseen = np.zeros(batch.rows, np.uint32), np.zeros(batch.rows, bool)
         if not self._columns:
-            return reached
+            return reached, 0
         keys = allocate((len(self._columns), batch.rows), np.int64)
         missing = np.zeros(keys.shape, bool)
         for at, column in enumerate(self._columns):
@@ -81,8 +84,8 @@ class Walker:
                 keys[at], absent = comparable_keys(array, column, self._vocabularies[at])
             if absent is not None:
                 missing[at] = absent
-        _walk(self._steps, self._categories, keys, missing, reached)
-        return reached
+        _walk(self._steps, self._categories, keys, missing, reached, unseen)
+        return reached, int(np.count_nonzero(unseen))
 
 
 def _write_steps(stretch: Tree, first: int, first_category: int, tested: Array, steps: Array) -> None:
@@ -96,8 +99,8 @@ def _write_steps(stretch: Tree, first: int, first_category: int, tested: Array, 
 
 
 @kernel
-def _walk(steps: Array, categories: Array, keys: Array, missing: Array, at: Array) -> None:
-    """Move each row's node in `at` down to its leaf."""
+def _walk(steps: Array, categories: Array, keys: Array, missing: Array, at: Array, unseen: Array) -> None:
+    """Move each row's node in `at` down to its leaf, and mark it in `unseen` if it brings a node something new."""
     for first in range(0, len(at), TILE_ROWS):
         moved = True
         while moved:
@@ -106,10 +109,13 @@ def _walk(steps: Array, categories: Array, keys: Array, missing: Array, at: Arra
                 node = at[row]
                 step = steps[node]
                 key = keys[step["input"], row]
-                branch = uint8(key > step["threshold"])
+                branch, is_new = uint8(key > step["threshold"]), False
                 if step["categories"]:
                     named = categories[step["threshold"] : step["threshold"] + step["categories"]]
                     found = named[last_at_most(named, key << 1 | 1)]
-                    branch = uint8(found & 1 if found >> 1 == key else step["heavier"])
-                at[row] = step["first_child"] + (uint8(step["missing"]) if missing[step["input"], row] else branch)
+                    is_new = found >> 1 != key
+                    branch = uint8(step["heavier"] if is_new else found & 1)
+                is_missing = missing[step["input"], row]
+                at[row] = step["first_child"] + (uint8(step["missing"]) if is_missing else branch)
+                unseen[row] |= step["never_missing"] if is_missing else is_new
                 moved |= at[row] != node

@@ -130,14 +130,12 @@ def compile_all(rehearse: Callable[[], None]) -> None:
 
 
 @contextmanager
-def announcing_compilation(say: Callable[[str], None]) -> Iterator[None]:
-    """Explain the wait, once, if a kernel has to be compiled inside this block."""
-    messages = ["Compiling kernels for this machine. Later runs reuse them."]
+def announcing_compilation(say_once: Callable[[str], None]) -> Iterator[None]:
+    """Explain the wait if a kernel has to be compiled inside this block."""
 
     class Listener(event.Listener):
         def on_start(self, _: Any) -> None:
-            if messages:
-                say(messages.pop())
+            say_once("Compiling kernels for this machine. Later runs reuse them.")
 
         def on_end(self, _: Any) -> None:
             pass

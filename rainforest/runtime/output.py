@@ -31,6 +31,12 @@ def check_file(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
         raise OutputError(f"Writing {name} would overwrite a file that this job uses. Choose another name.")
 
 
+def check_folder(path: PathLike) -> None:
+    clear_abandoned(folder := resolve(path))
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise OutputError(f"{os.fspath(path)!r} already holds something. Give a new or empty folder.")
+
+
 @contextmanager
 def new_file(path: PathLike) -> Iterator[Path]:
     """A temporary path that replaces the file at `path` once the block succeeds."""
@@ -48,10 +54,8 @@ def new_file(path: PathLike) -> Iterator[Path]:
 @contextmanager
 def new_folder(path: PathLike) -> Iterator[Path]:
     """A temporary folder whose files appear at `path` once the block succeeds. Nothing there is ever replaced."""
+    check_folder(path)
     final = resolve(path)
-    clear_abandoned(final)
-    if final.exists() and (not final.is_dir() or any(final.iterdir())):
-        raise OutputError(f"{os.fspath(path)!r} already holds something. Give a new or empty folder.")
     made_by_user = final.exists()  # it may be a mount point or a shell's own folder, so it must stay
     with _temporary_in(final if made_by_user else final.parent, path) as unfinished:
         unfinished.mkdir()

@@ -23,6 +23,7 @@ class Progress:
         self._name = ""
         self._done = self._total = 0.0
         self._bar: Any = None
+        self._said: set[str] = set()
 
     @property
     def elapsed(self) -> float:
@@ -59,9 +60,14 @@ class Progress:
             yield item
             self.advance(len(item))
 
-    def say(self, message: str) -> None:
-        if self._shown:
-            print(message, file=sys.stderr, flush=True)
+    def say(self, *lines: str) -> None:
+        if self._shown and lines:
+            print(*lines, sep="\n", file=sys.stderr, flush=True)
+
+    def say_once(self, line: str) -> None:
+        if line not in self._said:
+            self._said.add(line)
+            self.say(line)
 
     def _draw(self, share: float) -> None:
         if self._bar is None:

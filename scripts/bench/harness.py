@@ -16,6 +16,9 @@ ROWS = {
     "agrawal": 10_000_000,
     "agrawal_100m": 100_000_000,
     **dict.fromkeys(("dense", "dense_reg", "multi"), 5_000_000),
+    "agrawal.csv": 21_000_000,  # these three are about 1 GB
+    "dense.csv": 3_400_000,
+    "orders.csv": 12_000_000,
     "wide": 200_000,
     "classes": 2_000_000,
     "categories": 5_000_000,

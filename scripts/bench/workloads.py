@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 from rainforest.data import quest
@@ -51,13 +52,40 @@ def draw(name, generator, rows):
     return shaped(name, generator, rows) if name in ("wide", "classes", "categories") else applicants(generator, rows)
 
 
-if __name__ == "__main__":
-    name, rows, seed, out = sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sys.argv[4]
+def orders(generator, rows):
+    """Text as a shop might export it, with quotes, dates and blanks."""
+    words = np.array([f"{size} {thing}" for size in ("small", "large, boxed") for thing in ("kettle", "lamp", "rug")])
+    price = np.round(generator.lognormal(3, 1, rows), 2)
+    return {
+        "customer": np.char.add("c", generator.integers(0, 10**5, rows).astype(str)),
+        "placed": (1_700_000_000 + generator.integers(0, 10**7, rows)).astype("datetime64[s]"),
+        "item": generator.choice(words, rows),
+        "country": generator.choice(["NA", "DE", "BR", "JP"], rows),
+        "count": generator.integers(1, 9, rows),
+        "price": pa.array(price, mask=generator.random(rows) < 0.1),
+        "margin": generator.random(rows),
+        "y": np.where(generator.lognormal(3, 1, rows) < price, "yes", "no"),
+    }
+
+
+def write_text(name, rows, seed, folder):
+    """One file, with a header."""
+    with (folder / name).open("wb") as file:
+        for start in range(0, rows, SHARD_ROWS):
+            generator, count = np.random.default_rng([seed, start]), min(SHARD_ROWS, rows - start)
+            columns = orders(generator, count) if name == "orders.csv" else draw(name[:-4], generator, count)
+            pyarrow.csv.write_csv(pa.table(columns), file, pyarrow.csv.WriteOptions(include_header=start == 0))
+
+
+def write_parquet(name, rows, seed, folder):
     layouts = {"one_group": (rows, rows), "small_files": (rows // 5000, GROUP_ROWS), "sorted": (rows, GROUP_ROWS)}
     shard_rows, group_rows = layouts.get(name, (SHARD_ROWS, GROUP_ROWS))
+    for start in range(0, rows, shard_rows):
+        table = pa.table(draw(name, np.random.default_rng([seed, start]), min(shard_rows, rows - start)))
+        pq.write_table(table.sort_by("y") if name == "sorted" else table, folder / f"{start:012}.parquet", group_rows)
+
+
+if __name__ == "__main__":
+    name, rows, seed, out = sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sys.argv[4]
     with new_folder(out) as folder:
-        for start in range(0, rows, shard_rows):
-            table = pa.table(draw(name, np.random.default_rng([seed, start]), min(shard_rows, rows - start)))
-            pq.write_table(
-                table.sort_by("y") if name == "sorted" else table, folder / f"{start:012}.parquet", group_rows
-            )
+        (write_text if name.endswith(".csv") else write_parquet)(name, rows, seed, folder)

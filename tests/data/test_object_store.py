@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 from moto.server import ThreadedMotoServer
 from processes import on_calls, run
-from tables import fit, saved_bytes
+from tables import as_read, fit, saved_bytes
 
 import rainforest
 from rainforest import RainforestError
@@ -40,7 +40,7 @@ def s3(endpoint, lake):
     objects = {
         f"lake/half {at // 4}/{path.name}": path.read_bytes() for at, path in enumerate(sorted(lake.folder.iterdir()))
     }
-    litter = {"lake/_SUCCESS": b"", "lake/_temporary/part": b"?", "lake/.crc": b"?", "lake2/other": b"?"}
+    litter = {"lake/_SUCCESS": b"", "lake/_temporary/part": b"?", "lake/.crc": b"?", "lake2/other": b"PAR1"}
     for key, contents in (objects | litter).items():
         with system.open_output_stream(f"bucket/{key}") as stream:
             stream.write(contents)
@@ -50,6 +50,14 @@ def s3(endpoint, lake):
 @pytest.mark.parametrize("path", ["lake", "lake/", "lake/half*", "lake/**/part-00[0-9].parquet"])
 def test_a_folder_or_a_glob(path, s3, lake, tmp_path):
     assert saved_bytes(fit(f"s3://bucket/{path}", **lake.options), tmp_path) == lake.model
+
+
+def test_text_in_partitions(s3, tmp_path):
+    for key in ("month=1/a.csv", "month=2/a.csv.gz", "month=3/a.csv"):
+        with s3.open_output_stream(f"bucket/texts/{key}") as stream:
+            stream.write(b"x;y\n0,5;a\n")
+    table = as_read("s3://bucket/texts", tmp_path, where="month < 3")
+    assert table.to_pydict() == {"x": [0.5, 0.5], "y": ["a", "a"], "month": [1, 2]}
 
 
 def test_processes_connect_for_themselves(s3, lake, tmp_path):

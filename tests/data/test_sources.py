@@ -57,7 +57,7 @@ def test_shards_whose_types_differ(feature, tmp_path):
 def test_a_pandas_index_and_nested_columns_are_not_features(tmp_path):
     pd.DataFrame({"x": [1, 2], "tags": [[1], []], "y": [0, 1]}, index=["a", "b"]).to_parquet(tmp_path / "data.parquet")
     model = fit(tmp_path)
-    assert (model.features, list(model.stats["left_out"])) == (["x"], ["tags"])
+    assert (model.features, list(model.stats["left_out"])) == (["x"], ["tags", "__index_level_0__"])
 
 
 def test_a_model_saved_beside_its_data_is_not_data(tmp_path):

@@ -5,9 +5,11 @@ from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
 import pytest
 from naive import Oracle
-from tables import fit, saved_bytes
+from tables import fit, saved_bytes, write_shards
 
 import rainforest
 
@@ -174,3 +176,26 @@ def test_the_task_follows_from_the_target(y, task):
     model = fit(columns)
     assert model.options["task"] == task
     assert model.predict(columns).tolist() == y
+
+
+@pytest.mark.parametrize("write", [pq.write_table, pyarrow.csv.write_csv])
+def test_names_are_kept_as_they_are(write, tmp_path):
+    names = ["a,b", 'say "hi"', "a.b", "[bold]", "two\nlines", "🙂", "select", "<script>", "A", "a"]
+    table = pa.table(dict(zip(names, np.eye(len(names), dtype=int), strict=True)) | {"y": names})
+    write(table, tmp_path / "data")
+    fit(tmp_path / "data").save(tmp_path / "model.rf")
+    model = rainforest.load(tmp_path / "model.rf")
+    assert model.features == model.predict(tmp_path / "data").tolist() == names
+    assert all(f"{name} <= 0" in model.describe() for name in ("[bold]", "two\\nlines", "<script>"))
+
+
+def test_sorted_rows_give_the_tree_of_shuffled_ones(tmp_path, phase):
+    """Only the last shard has one of the classes, or a second value of `late`."""
+    rng = np.random.default_rng(0)
+    x, last = np.sort(rng.random(500)), np.arange(500) >= 490
+    table = pa.table(
+        {"x": x, "late": last * rng.random(500), "y": np.where(last, 2, x + rng.random(500) > 1).astype(str)}
+    )
+    data = write_shards(table, tmp_path / "data", range(10, 500, 120))
+    assert fit(data).nodes().equals(fit(table.take(rng.permutation(500))).nodes())
+    assert fit(table[-12:], n_jobs=16).nodes().equals(fit(table[-12:], n_jobs=1).nodes())

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import joblib
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 from processes import peak_mib, run
@@ -67,6 +68,20 @@ def test_every_command_keeps_its_budget(shape, tmp_path):
     assert (pq.read_table(tmp_path / "scores.parquet")["prediction"].to_numpy() == ample.predict(table)).all()
     assert pq.read_table(tmp_path / "shards").equals(table)
     assert list((tmp_path / "scratch").iterdir()) == []
+
+
+@pytest.mark.parametrize(("rows", "columns", "name"), [(1_500_000, 10, "data.csv.zst"), (8000, 1000, "data.csv")])
+def test_text_keeps_the_budget(rows, columns, name, tmp_path):
+    table, model = with_text(numbers(rows, columns), RNG.integers(0, 9, rows)), tmp_path / "model.rf"
+    with pa.output_stream(data := tmp_path / name) as file:
+        pyarrow.csv.write_csv(table, file)
+    for command in [
+        ("train", data, "--target", "y", "--max-depth", 3, "--out", model),
+        ("predict", model, data, "--keep", "y", "--out", tmp_path / "scores.csv"),
+        ("shard", data, "--out", tmp_path / "shards"),
+    ]:
+        assert peak_mib(*command, "--where", "text != 3", "--memory", f"{BUDGET_MIB}MiB") <= BUDGET_MIB
+    assert model.read_bytes() == saved_bytes(fit(tmp_path / "shards", max_depth=3), tmp_path)
 
 
 @pytest.mark.parametrize("workers", [["--n-jobs", 1], ["--n-jobs", 2, "--backend", "processes"]])

@@ -8,12 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 
 import distributed
+import pyarrow.csv
+import pyarrow.parquet as pq
 import pytest
 from processes import KEEP_NOTHING, on_calls, run, start, wait_until
 from tables import fit, random_problem, saved_bytes, write_shards
 
 from rainforest import RainforestError
 from rainforest.data.blocks import Block
+from rainforest.data.text.file import TextFile
 from rainforest.grow import stage
 from rainforest.runtime import cluster, machines
 from rainforest.runtime.budget import INTERPRETER, Budget, Need
@@ -56,6 +59,15 @@ def test_the_command_line_gives_the_bytes_of_threads(client, lake, tmp_path):
     status, errors = run(*lake.command, "--scheduler", client.scheduler.address, "--out", tmp_path / "model.rf")
     assert status == 0, errors
     assert (tmp_path / "model.rf").read_bytes() == lake.model
+
+
+def test_workers_scan_text(client, lake, tmp_path, monkeypatch):
+    for shard in lake.folder.iterdir():
+        pyarrow.csv.write_csv(pq.read_table(shard), tmp_path / f"{shard.stem}.csv")
+    data, options = tmp_path / "*.csv", {"max_depth": 5, "where": "kind != 3"}
+    expected = saved_bytes(fit(data, **options), tmp_path)
+    monkeypatch.setattr(TextFile, "split", None)  # the workers' own is not patched
+    assert saved_bytes(fit(data, scheduler=client, **options), tmp_path) == expected
 
 
 @pytest.mark.parametrize("seed", range(500, 504))

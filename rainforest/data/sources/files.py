@@ -5,15 +5,27 @@ import functools
 import glob
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.fs
 
 from rainforest.errors import DataError, reason
+
+Result = TypeVar("Result")
+
+REMOTE_REQUESTS = 16  # at once
+# As in Spark and Hive, a name that starts with _ or . is not data, unless it is a partition. Nor are notes and logs.
+HIDDEN = re.compile(r"\.|_[^=]*$")
+NOTES = re.compile(
+    r"(?i)(readme|licen[cs]e)(\.txt)?|.*(\.(crc|md|names|json|ya?ml|log|ini|db|html|pdf|png|py|ipynb)|\$)"
+)
+DELTA_LOG = "_delta_log"
 
 URI = re.compile(r"(?P<scheme>[a-z][a-z0-9+.-]*://)(?P<user>[^/@]*@)?(?P<host>[^/?]*)(?P<path>[^?]*)(?P<query>\?.*)?")
 SPLIT_SECRET = re.compile(r"[a-z0-9+.-]+://[^/@:]*:(?!\d+(/|$))[^/?@]*[/?].*@")
@@ -26,6 +38,11 @@ class File:
     stamp: tuple[int, int]  # its size and time when the job began
     # The URI of its file system; empty for a local file. Each worker connects for itself, with its own credentials.
     system: str = field(default="", repr=False)
+    keys: tuple[tuple[str, str], ...] = ()  # of the folders such as year=2024 that it is in
+
+    @property
+    def ending(self) -> str:
+        return os.path.splitext(self.path)[1].lower()
 
     def open(self) -> pa.NativeFile:
         return _file_system(self.system)[0].open_input_file(self.path) if self.system else pa.OSFile(self.path)
@@ -45,7 +62,7 @@ class File:
 
 
 def find_files(entry: str) -> list[File]:
-    """The files of a path, glob or URI, sorted. As in Spark and Hive, names that start with _ or . are not data."""
+    """The files of a path, glob or URI, sorted."""
     if SPLIT_SECRET.match(entry):
         raise DataError(
             "The credentials in a URI have a / or a ?. Percent-encode them, or set them in the environment."
@@ -53,8 +70,7 @@ def find_files(entry: str) -> list[File]:
     try:
         if (uri := URI.fullmatch(entry)) and uri["scheme"] != "file://":
             return _find_remote(uri)
-        paths = _find_local(pyarrow.fs.FileSystem.from_uri(entry)[1] if uri else os.path.expanduser(entry))
-        return [File(path, os.path.abspath(path), _stat(path)) for path in paths]
+        return _find_local(pyarrow.fs.FileSystem.from_uri(entry)[1] if uri else os.path.expanduser(entry))
     except (OSError, pa.ArrowException) as error:
         name = getattr(error, "filename", None) or public_name(entry)
         why = reason(error)
@@ -69,17 +85,57 @@ def public_name(entry: str) -> str:
     return uri["scheme"] + uri["host"] + uri["path"] if uri else entry
 
 
-def _find_local(entry: str) -> list[str]:
+def for_each_file(function: Callable[[File], Result], files: Sequence[File]) -> Iterator[Result]:
+    """Objects in a store take a round trip each, so they are visited several at once."""
+    if not any(file.system for file in files):
+        yield from map(function, files)
+        return
+    with ThreadPoolExecutor(REMOTE_REQUESTS) as pool:
+        for start in range(0, len(files), 4 * REMOTE_REQUESTS):
+            yield from pool.map(function, files[start : start + 4 * REMOTE_REQUESTS])
+
+
+def _find_local(entry: str) -> list[File]:
+    parts = Path(entry).parts
+    named = len(parts) if os.path.exists(entry) else _plain_parts(parts)
+    root = os.path.abspath(Path(*parts[:named]))
+
+    def found(path: str) -> File:
+        return File(path, whole := os.path.abspath(path), _stat(path), keys=_keys(whole, root))
+
     if os.path.isfile(entry):
-        return [entry]
-    files, named = [], _plain_parts(Path(entry).parts)
+        return [found(entry)]
+    paths = []
     matches = (match for match in glob.iglob(entry, recursive=True) if all(map(_is_data, Path(match).parts[named:])))
     for match in [entry] if os.path.isdir(entry) else matches:
-        files += [match] if os.path.isfile(match) else []
+        paths += [match] if os.path.isfile(match) else []
         for folder, subfolders, names in os.walk(match, onerror=_refuse_folder, followlinks=True):
+            if DELTA_LOG in subfolders:
+                _refuse_history(folder, map(found, map(str, Path(folder, DELTA_LOG).glob("*.json"))))
             subfolders[:] = filter(_is_data, subfolders)
-            files += [os.path.join(folder, name) for name in names if _is_data(name)]
-    return sorted(set(map(os.path.normpath, files)))
+            paths += [os.path.join(folder, name) for name in names if _is_data(name)]
+    return [found(path) for path in sorted(set(map(os.path.normpath, paths))) if not _is_note(path)]
+
+
+def _keys(path: str, root: str) -> tuple[tuple[str, str], ...]:
+    """Of the folders under the one that the user named, and of those just above them: lake/month=12 has its month."""
+    if "=" not in path:
+        return ()
+    *folders, _ = path.split("/")
+    above = folders[: root.count("/") + 1]
+    start = max((at for at, name in enumerate(above) if "=" not in name[1:]), default=-1) + 1
+    pairs = (name.partition("=") for name in folders[start:] if "=" in name[1:])
+    return tuple({unquote(key): unquote(value) for key, _, value in pairs}.items())
+
+
+def _refuse_history(folder: str, logs: Iterable[File]) -> None:
+    for log in logs:
+        with log.open() as stream:
+            if re.search(rb'^\{\s*"remove"', stream.read(), re.MULTILINE):
+                raise DataError(
+                    f"{folder!r} is a Delta table, which keeps the files of its deleted and updated rows. "
+                    "Export its current rows as Parquet, or list its current files."
+                )
 
 
 def _refuse_folder(error: OSError) -> None:
@@ -93,15 +149,19 @@ def _find_remote(uri: re.Match[str]) -> list[File]:
     parts = [part for part in uri["path"].split("/") if part]
     plain = _plain_parts(parts)
     folder = "/".join([base := base.rstrip("/"), *parts[:plain]])
-    found = [system.get_file_info(folder)]
-    if not found[0].is_file:
-        listed = system.get_file_info(pyarrow.fs.FileSelector(folder, recursive=True, allow_not_found=True))
-        found = [
-            info for info in listed if info.is_file and _matches(info.path[len(folder) + 1 :].split("/"), parts[plain:])
-        ]
+
+    def found(info: Any) -> File:
+        name = uri["scheme"] + uri["host"] + info.path.removeprefix(base)
+        return File(name, info.path, _stamp(info), root, _keys(info.path, folder))
+
+    if (only := system.get_file_info(folder)).is_file:
+        return [found(only)]
+    listed = system.get_file_info(pyarrow.fs.FileSelector(folder, recursive=True, allow_not_found=True))
+    files = {info.path[len(folder) + 1 :]: info for info in sorted(listed, key=lambda info: info.path) if info.is_file}
+    logs = (found(info) for path, info in files.items() if re.fullmatch(rf"{DELTA_LOG}/\d+\.json", path))
+    _refuse_history(public_name(uri[0]), logs)
     return [
-        File(uri["scheme"] + uri["host"] + info.path.removeprefix(base), info.path, _stamp(info), root)
-        for info in sorted(found, key=lambda info: info.path)
+        found(own) for path, own in files.items() if _matches(path.split("/"), parts[plain:]) and not _is_note(path)
     ]
 
 
@@ -120,7 +180,11 @@ def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
 
 
 def _is_data(name: str) -> bool:
-    return not name.startswith(("_", "."))
+    return not HIDDEN.match(name)
+
+
+def _is_note(path: str) -> bool:
+    return NOTES.fullmatch(os.path.basename(path)) is not None
 
 
 def _file_system(root: str) -> tuple[Any, str]:

@@ -9,13 +9,16 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rainforest.data.files import File
-from rainforest.data.pages import Pages
+from rainforest.data.schema import index_columns, storage_of, storage_type
+from rainforest.data.sources.files import File
+from rainforest.data.sources.pages import Pages
+from rainforest.data.sources.pieces import Opened, Room, one_array
+from rainforest.data.sources.wanted import check_names
 from rainforest.errors import DataError, reason
 from rainforest.runtime.arrays import batches
 from rainforest.runtime.memory import MIB, breathe
@@ -26,20 +29,11 @@ MODEL_KEY = b"rainforest"  # in the metadata of a model file, which is Parquet t
 LOCAL_BUFFER_BYTES, REMOTE_BUFFER_BYTES = 1 << 16, MIB
 
 
-class Room(NamedTuple):
-    """What a reader may use."""
-
-    rows: int  # in a batch
-    bytes: int  # for open columns
-    store: Store
-
-
 @dataclass(frozen=True)
 class FileShard:
     """A Parquet file, or some of its row groups."""
 
     file: File
-    types: dict[str, pa.DataType]
     group_rows: dict[int, int]
     largest_group: int  # its number
 
@@ -56,6 +50,9 @@ class FileShard:
         return [replace(self, group_rows=dict(groups[cut])) for cut in batches([size for _, size in groups], rows)]
 
     def read(self, names: list[str], room: Room) -> Iterator[dict[str, pa.Array]]:
+        return ({name: storage_of(array) for name, array in own.items()} for own in self._read(names, room))
+
+    def _read(self, names: list[str], room: Room) -> Iterator[dict[str, pa.Array]]:
         with self._opened(names, list(self.group_rows)) as (file, pages):
             left = max(room.bytes - pages.footer_bytes, room.bytes // 2)
             bands = [names[band] for band in batches(pages.column_bytes(plenty=left), left)]
@@ -78,11 +75,20 @@ class FileShard:
         with self._opened(names, [self.largest_group]) as (_, pages):
             return max(pages.column_bytes(plenty=4 * MIB)) + pages.footer_bytes
 
+    def holds_nothing(self, name: str) -> bool:
+        with _open(self.file) as (file, _):
+            leaves = [at for at, path in enumerate(file.reader.column_paths) if path == [name]]
+            chunks = [file.metadata.row_group(group).column(leaf) for group in self.group_rows for leaf in leaves]
+            return bool(leaves) and all(
+                own.statistics and own.statistics.null_count == own.num_values for own in chunks
+            )
+
     @contextmanager
     def _opened(self, names: list[str], groups: list[int]) -> Iterator[tuple[pq.ParquetFile, Pages]]:
         self.file.check()
         with _open(self.file) as (file, stream):
-            pages = Pages(file, stream, groups, {name: self.types[name] for name in names})
+            schema = file.schema_arrow
+            pages = Pages(file, stream, groups, {name: storage_type(schema.field(name).type) for name in names})
             yield (
                 _reader(self.file, stream, metadata=file.metadata, read_dictionary=pages.coded)
                 if pages.coded
@@ -92,18 +98,22 @@ class FileShard:
         self.file.check()
 
 
-class Footer(NamedTuple):
-    shard: FileShard
-    largest_group_bytes: int
-    widths: dict[str, float]  # bytes in a row, for columns whose type does not tell
+def is_parquet(file: File) -> bool:
+    """Spark and Hive write files with no ending. One that has the ending and not the mark is damaged, not text."""
+    if file.ending in (".parquet", ".parq", ".pq"):
+        return True
+    with _reading(file) as stream:
+        return stream.read(4) in (b"PAR1", b"PARE")
 
 
-def read_footer(file: File) -> Footer | None:
+def read_footer(file: File) -> Opened | None:
     """None for a model that was saved beside its data."""
     with _open(file) as (parquet, _):
         if is_model(parquet.metadata):
             return None
-        types = column_types(parquet.schema_arrow, repr(file.name))
+        schema = parquet.schema_arrow
+        check_names(schema.names, repr(file.name))
+        types = dict(zip(schema.names, map(storage_type, schema.types), strict=True))
         groups = [parquet.metadata.row_group(number) for number in range(parquet.num_row_groups)]
         widths = Counter[str]()
         for leaf, (name, *_) in enumerate(parquet.reader.column_paths):
@@ -111,34 +121,25 @@ def read_footer(file: File) -> Footer | None:
                 widths[name] += max((_width(group.column(leaf), group.num_rows) for group in groups), default=0)
         sizes = [group.total_byte_size for group in groups] or [0]
         group_rows = dict(enumerate(group.num_rows for group in groups))
-        shard = FileShard(file, types, group_rows, sizes.index(max(sizes)))
-        return Footer(shard, max(sizes), dict(widths))
+        shard = FileShard(file, group_rows, sizes.index(max(sizes)))
+        return Opened(shard, types, dict(widths), max(sizes), index_columns(schema))
 
 
 def is_model(metadata: pq.FileMetaData) -> bool:
     return MODEL_KEY in (metadata.metadata or {})
 
 
-def column_types(schema: pa.Schema, origin: str) -> dict[str, pa.DataType]:
-    for name, count in Counter(schema.names).most_common(1):
-        if count > 1:
-            raise DataError(f"{count} columns of {origin} are named {name!r}. Give each a name of its own.")
-    return dict(zip(schema.names, schema.types, strict=True))
-
-
-def one_array(column: pa.ChunkedArray) -> pa.Array:
-    if column.num_chunks == 1:
-        return column.chunk(0)  # combining always copies
-    if pa.types.is_dictionary(column.type):  # the chunks' dictionaries together may outgrow their indices
-        column = column.cast(pa.dictionary(pa.int32(), column.type.value_type))
-    return column.combine_chunks()
+@contextmanager
+def _open(file: File) -> Iterator[tuple[pq.ParquetFile, pa.NativeFile]]:
+    with _reading(file) as stream:
+        yield _reader(file, stream), stream
 
 
 @contextmanager
-def _open(file: File) -> Iterator[tuple[pq.ParquetFile, pa.NativeFile]]:
+def _reading(file: File) -> Iterator[pa.NativeFile]:
     try:
         with file.open() as stream:
-            yield _reader(file, stream), stream
+            yield stream
     except (OSError, pa.ArrowException, UnicodeError) as error:
         file.check()
         raise DataError(

@@ -1,0 +1,103 @@
+"""Tables in memory: Arrow, pandas, Polars, or a dict of arrays. Numbers stay where they are."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from rainforest.data.buffers import to_arrow
+from rainforest.data.schema import index_columns, storage_of
+from rainforest.data.sources.pieces import Opened, Room, one_array
+from rainforest.data.sources.wanted import Wanted, check_names
+from rainforest.errors import DataError, printable
+
+ORIGIN = "the table"
+
+
+@dataclass(frozen=True)
+class TableShard:
+    """A table, or some of its rows."""
+
+    table: pa.Table
+    origin = ORIGIN
+
+    @property
+    def rows(self) -> int:
+        return self.table.num_rows
+
+    def cut(self, rows: int) -> list["TableShard"]:
+        return [TableShard(self.table.slice(start, rows)) for start in range(0, self.rows, rows)]
+
+    def read(self, names: list[str], room: Room) -> Iterator[dict[str, pa.Array]]:
+        for start in range(0, self.rows, room.rows):
+            table = self.table.slice(start, room.rows)
+            yield {name: one_array(table[name]) for name in names}
+
+    def reader_bytes(self, names: list[str]) -> int:
+        return 0
+
+    def holds_nothing(self, name: str) -> bool:
+        return bool(self.table[name].is_null(nan_is_null=True).combine_chunks().true_count == self.rows)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A slice would pickle all of its table."""
+        columns = [pa.concat_arrays(column.chunks) for column in self.table.columns]
+        return TableShard, (pa.Table.from_arrays(columns, schema=self.table.schema),)
+
+
+def open_table(data: Any, wanted: Wanted) -> Opened:
+    """A column that is not wanted becomes one of nulls, which take no memory."""
+    columns, index = _columns_of(data)
+    names = [str(name) for name, _ in columns]
+    check_names(names, ORIGIN)
+    arrays = []
+    for name, (_, values) in zip(names, columns, strict=True):
+        with _converting(f"column {name!r}"):
+            arrays.append(_to_column(values) if wanted.includes(name) else pa.nulls(len(values)))
+    with _converting(ORIGIN):
+        table = pa.Table.from_arrays(arrays, names)
+    types = dict(zip(names, table.schema.types, strict=True))
+    widths = {name: table[name].nbytes / max(len(table), 1) for name in names if not pa.types.is_primitive(types[name])}
+    return Opened(TableShard(table), types, widths, indexes=index)
+
+
+def _columns_of(data: Any) -> tuple[list[tuple[Any, Any]], list[str]]:
+    if isinstance(data, Mapping):
+        return list(data.items()), []
+    if hasattr(data, "iloc") and hasattr(data, "columns"):  # pandas would convert all columns, or none
+        levels = [name for name in data.index.names if isinstance(name, str) and name not in data.columns]
+        return [*data.items(), *((name, data.index.get_level_values(name)) for name in levels)], levels
+    if not hasattr(data, "__arrow_c_stream__"):
+        raise DataError(
+            f"Cannot read data of type {type(data).__name__}. Give a Parquet or CSV file, a folder, a glob or a list "
+            "of them; an Arrow, pandas or Polars table; or a dict of arrays."
+        )
+    with _converting(ORIGIN):
+        table = data if isinstance(data, pa.Table) else pa.table(data)
+    return list(zip(table.column_names, table.columns, strict=True)), index_columns(table.schema)
+
+
+def _to_column(values: Any) -> pa.ChunkedArray:
+    dtype = getattr(values, "dtype", None)
+    if isinstance(values, str | bytes | Mapping | set) or getattr(values, "ndim", 1) != 1:
+        raise TypeError("it is no list of values")
+    if isinstance(dtype, np.dtype) and dtype.kind in "iufb" and not np.ma.isMaskedArray(values):
+        column = to_arrow(np.asarray(values, dtype.newbyteorder("=")))  # a NaN can stay one
+    elif hasattr(values, "__arrow_c_stream__") and not hasattr(values, "iloc"):
+        column = pa.chunked_array(values)
+    else:
+        column = values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)  # NaN is missing text
+    chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+    return pa.chunked_array(list(map(storage_of, chunks)) or [storage_of(pa.nulls(0, column.type))])
+
+
+@contextmanager
+def _converting(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+        why = printable("; ".join(map(str, error.args)))[:200]
+        raise DataError(f"Cannot read {what}: {why}. Give columns of one length, each of one type.") from None

@@ -1,0 +1,78 @@
+"""What training tells its user: what it understood of the data, and what may come as a surprise in the tree."""
+
+from collections import Counter
+
+import numpy as np
+
+from rainforest.data.outline import Outline
+from rainforest.data.roles import Field
+from rainforest.data.schema import family
+from rainforest.errors import counted
+from rainforest.model.file import ModelFile
+from rainforest.model.tree import LEAF
+from rainforest.options import Options
+
+MOST_LISTED = 5
+LEAK_SHARE = 0.9  # of the gain
+
+KINDS = {"numbers": "numeric", "booleans": "boolean", "nothing": "empty"}
+STOPPING_OPTIONS = ("min_samples_split", "min_samples_leaf", "min_impurity_decrease")
+
+
+def column_kinds(outline: Outline) -> dict[str, str]:
+    def kind(feature: Field) -> str:
+        return "categorical" if feature.categorical else KINDS.get(family(feature.type), "time")
+
+    return {own.name: kind(own) for own in map(outline.roles.features.__getitem__, outline.kept)}
+
+
+def understood(outline: Outline) -> list[str]:
+    target, skipped = outline.target, outline.census.rows_read - outline.rows
+    task = (
+        "regression" if target.levels is None else f"classification, {counted(len(target.levels), 'class', 'classes')}"
+    )
+    if target.levels is not None:
+        task += f" ({_listed(target.level_names())})"
+    reason = "no target" + " or no weight" * (outline.roles.weight is not None)
+    kinds = Counter(column_kinds(outline).values())
+    lines = [
+        f"Rows: {outline.rows:,}" + f" ({skipped:,} more skipped: {reason})" * (skipped > 0),
+        f"Target {target.name!r}: {task}",
+        f"Columns: {', '.join(f'{count:,} {kind}' for kind, count in kinds.most_common())}",
+    ]
+    by_reason: dict[str, list[str]] = {}
+    for name, why in outline.left_out.items():
+        by_reason.setdefault(why, []).append(name)
+    return lines + [f"Left out {_listed(names)}: {why}." for why, names in by_reason.items()]
+
+
+def surprises(model: ModelFile, options: Options, target_varies: bool) -> list[str]:
+    features, target, _, shape = model.header
+    if shape.nodes == 1:
+        return [f"The tree is one leaf: {_why_one_leaf(target.name, options, target_varies)}."]
+    gains = np.zeros(len(features))
+    for stretch in model.stretches():
+        inner = stretch.nodes[stretch.nodes["feature"] != LEAF]
+        with np.errstate(over="ignore"):
+            gains += np.bincount(inner["feature"], inner["gain"], len(features))
+    top = int(gains.argmax())
+    if len(features) == 1 or options.max_depth == 1 or not 0 < gains[top] < np.inf:
+        return []
+    if (share := 1 / (gains / gains[top]).sum()) < LEAK_SHARE:
+        return []
+    return [
+        f"Column {features[top].name!r} gives nearly all the gain ({share:.0%}). If it is a leak, known only once "
+        f"{target.name!r} is, leave it out with ignore (--ignore)."
+    ]
+
+
+def _why_one_leaf(target: str, options: Options, target_varies: bool) -> str:
+    if not target_varies:
+        return f"all rows have the same value of {target!r}"
+    limits = [name for name in STOPPING_OPTIONS if getattr(options, name) != getattr(Options, name)]
+    return f"no split satisfies {' and '.join(limits)}" if limits else "every column is constant"
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - MOST_LISTED:,} more" * (len(names) > MOST_LISTED)
+    return ", ".join(repr(name[:60]) for name in names[:MOST_LISTED]) + more

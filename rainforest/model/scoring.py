@@ -1,0 +1,64 @@
+"""One call that sends data down a model: the data, opened in the model's terms, and what was new in it."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rainforest.data.sources.opening import Listing, open_source
+from rainforest.data.sources.pieces import Batch
+from rainforest.data.sources.wanted import Wanted
+from rainforest.data.streaming import Costs, Stream, open_stream
+from rainforest.errors import counted
+from rainforest.model.header import Header
+from rainforest.model.inputs import check_columns
+from rainforest.model.walking import Walker
+from rainforest.options import READING_OPTIONS, Options
+from rainforest.runtime.arrays import Array
+from rainforest.runtime.progress import Progress
+
+
+class Scoring:
+    def __init__(
+        self,
+        header: Header,
+        data: Listing,
+        keywords: dict[str, Any],
+        labelled: bool = False,
+        keep: Sequence[str] = (),
+        verbatim: bool = False,
+    ) -> None:
+        """Besides the features it reads the target if `labelled`, and `keep`: from text `verbatim`, or else typed."""
+        remembered = {name: value for name, value in header.options.items() if name in READING_OPTIONS}
+        given = {name: value for name, value in keywords.items() if value is not None}
+        self._options = Options.from_keywords(remembered | given, READING_OPTIONS)
+        self._progress = Progress(self._options.progress)
+        needed = [*header.features, *[header.target] * labelled]
+        learned = {column.name: column for column in needed}
+        stated = dict.fromkeys(keep if verbatim else (), "text")
+        wanted = Wanted({*learned, *keep}, False, (), learned, stated, keep, remembered.keys() - given.keys())
+        self.source = open_source(data, wanted, self._options, self._progress)
+        for name in keep:
+            self.source.require(name, "keep")
+        check_columns(self.source, needed)
+        self.tested = [header.features[number] for number in header.shape.tested or [0]]
+        self._names = list(dict.fromkeys(own.name for own in (*self.tested, *needed[len(header.features) :])))
+        self._names += [name for name in keep if name not in self._names]
+        self.unseen = 0
+        self._counting = threading.Lock()
+
+    def leaves(self, walker: Walker, batch: Batch) -> Array:
+        leaves, unseen = walker.leaves(batch)
+        with self._counting:
+            self.unseen += unseen
+        return leaves
+
+    @contextmanager
+    def stream(self, costs: Costs, phase: str) -> Iterator[Stream]:
+        with open_stream(self.source, self._names, costs, self._options, self._progress, phase) as stream:
+            yield stream
+        if self.unseen:
+            self._progress.say(
+                f"{counted(self.unseen, 'row')} of {stream.rows:,} had a category or a missing value that a node never "
+                "saw, and followed its heavier child."
+            )
