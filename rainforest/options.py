@@ -190,7 +190,7 @@ class Options:
         None, "choice", "What encloses a cell of text. Default: a double quote.", '"', "'", "none", decides_model=False
     )
     decimal: str | None = _option(
-        None, "choice", "The decimal mark in text. Default: judged from each column.", ".", ",", decides_model=False
+        None, "choice", "The decimal mark in text. Default: judged from each column. A model remembers it.", ".", ","
     )
     header: bool | None = _option(
         None, "flag", "Whether text starts with a row of names. Default: judged from each file.", decides_model=False
@@ -254,6 +254,10 @@ class Options:
             raise OptionError(f"backend {self.backend} is for one machine, and scheduler for a cluster. Drop one.")
         if self.max_bins is not None and self.split_method != "ss":
             raise OptionError(f"max_bins applies only to split_method ss; {self.split_method} is exact. Drop one.")
+        if self.delimiter is not None and self.delimiter == self.quote:
+            raise OptionError("delimiter and quote must differ. Change one.")
+        if any("\ud800" <= letter <= "\udfff" for mark in self.missing or () for letter in mark):
+            raise OptionError("missing is not valid text. Type it in the terminal's own encoding.")
         for name in set(self.as_text or ()) & set(self.as_number or ()):
             raise OptionError(f"Column {name!r} is given both as as_text and as as_number. Keep one of the two.")
         if self.task not in ("auto", self.stated_task):

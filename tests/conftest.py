@@ -81,7 +81,7 @@ def read(text_file, tmp_path):
 def short_spans(monkeypatch):
     """Cut text every few rows."""
     monkeypatch.setattr(scan, "SPAN_BYTES", 50)
-    monkeypatch.setattr(scan, "COLUMN_BYTES", 1)
+    monkeypatch.setattr(scan, "COLUMN_SPAN_BYTES", 1)
     monkeypatch.setattr(shard, "BATCH_BYTES", 120)
     monkeypatch.setattr(blocks, "MAX_BLOCK_ROWS", 7)
 

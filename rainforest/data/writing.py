@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -21,7 +22,7 @@ from rainforest.data.sources.pieces import Batch, one_array
 from rainforest.data.sources.wanted import UNNAMED_INDEX, Wanted
 from rainforest.data.streaming import Costs, open_stream
 from rainforest.data.text.contents import UNPACKERS
-from rainforest.data.text.dialect import DELIMITERS
+from rainforest.data.text.rows import MAX_ROW_BYTES
 from rainforest.data.vocabulary import spelling
 from rainforest.errors import OutputError, reason
 from rainforest.options import READING_OPTIONS, Declaration, Options
@@ -30,6 +31,7 @@ from rainforest.runtime.output import PathLike, check_file, check_folder, new_fi
 from rainforest.runtime.progress import Progress
 
 ROWS_PER_SHARD = 1_000_000
+TEXT_ENDINGS = (".csv", ".tsv", ".txt", ".data")
 DICTIONARY_SAMPLE_ROWS = 4096
 
 
@@ -44,22 +46,18 @@ def check_output(path: PathLike, inputs: Sequence[PathLike], is_result: Callable
     try:
         is_data, kind = not is_result(pq.read_metadata(pa.OSFile(str(older)))), "Parquet data"
     except (OSError, pa.ArrowException):
-        is_data, kind = any(_is_sibling(older, Path(own)) for own in inputs[:1]), "data"
+        is_data, kind = _is_other_text(older), "data"
     if is_data:
         raise OutputError(f"{os.fspath(path)!r} holds other {kind}. Choose another name, or remove it first.")
 
 
-def _is_sibling(older: Path, shard: Path) -> bool:
-    """Whether a file looks like another shard of the same text."""
-
-    def delimiters(path: Path) -> list[int]:
-        with path.open("rb") as file:
-            line = file.readline(1 << 20)
-        return [] if b"prediction" in line else [line.count(own.encode()) for own in DELIMITERS]
-
-    if older.suffix != shard.suffix:
-        return False
-    return older.suffix in UNPACKERS or (any(counts := delimiters(older)) and counts == delimiters(shard))
+def _is_other_text(path: Path) -> bool:
+    """Whether a file looks like a table, and not like one of predictions."""
+    if path.suffix.lower() not in TEXT_ENDINGS:
+        return path.suffix.lower() in UNPACKERS
+    with path.open("rb") as file:
+        cells = re.split(rb"[,;\t|]", file.readline(MAX_ROW_BYTES).strip())
+    return len(cells) > 1 and b'"prediction"' not in cells
 
 
 def predictions_are_csv(out: PathLike, inputs: Sequence[PathLike]) -> bool:

@@ -7,9 +7,10 @@ from typing import Any
 
 from rainforest.data.sources.opening import Listing, open_source
 from rainforest.data.sources.pieces import Batch
+from rainforest.data.sources.source import Source
 from rainforest.data.sources.wanted import Wanted
 from rainforest.data.streaming import Costs, Stream, open_stream
-from rainforest.errors import counted
+from rainforest.errors import DataError, counted
 from rainforest.model.header import Header
 from rainforest.model.inputs import check_columns
 from rainforest.model.walking import Walker
@@ -35,15 +36,23 @@ class Scoring:
         self._progress = Progress(self._options.progress)
         needed = [*header.features, *[header.target] * labelled]
         learned = {column.name: column for column in needed}
-        stated = dict.fromkeys(keep if verbatim else (), "text")
-        wanted = Wanted({*learned, *keep}, False, (), learned, stated, keep, remembered.keys() - given.keys())
+        wanted = Wanted(
+            named={*learned, *keep},
+            rest=False,
+            learned=learned,
+            features={column.name for column in header.features},
+            stated=dict.fromkeys(keep if verbatim else (), "text"),
+            lenient=set(keep),
+            inherited=remembered.keys() - given.keys(),
+        )
         self.source = open_source(data, wanted, self._options, self._progress)
         for name in keep:
             self.source.require(name, "keep")
         check_columns(self.source, needed)
+        _check_positions(self.source, header)
         self.tested = [header.features[number] for number in header.shape.tested or [0]]
-        self._names = list(dict.fromkeys(own.name for own in (*self.tested, *needed[len(header.features) :])))
-        self._names += [name for name in keep if name not in self._names]
+        read = (*self.tested, *needed[len(header.features) :])
+        self._names = list(dict.fromkeys([*(column.name for column in read), *keep]))
         self.unseen = 0
         self._counting = threading.Lock()
 
@@ -62,3 +71,12 @@ class Scoring:
                 f"{counted(self.unseen, 'row')} of {stream.rows:,} had a category or a missing value that a node never "
                 "saw, and followed its heavier child."
             )
+
+
+def _check_positions(source: Source, header: Header) -> None:
+    """Columns with no names shift if one is left out, and only one that the model ignored would be missed."""
+    if source.unnamed and (absent := set(header.options.get("ignore") or ()) - set(source.names)):
+        raise DataError(
+            f"{source.origin} has no header, and lacks the {min(absent)!r} of the training data, so its columns may "
+            "have shifted. Keep them all, or name them with column_names (--column-names)."
+        )

@@ -57,11 +57,17 @@ def test_a_folder_that_fails_a_condition_is_never_opened(tmp_path, text_file):
     assert "No row" in refusal(fit, tmp_path / "lake", where="month = 5")
 
 
+def test_a_files_own_column_is_tested_and_not_its_folder(tmp_path):
+    for day in (30, 31):
+        put(tmp_path / f"lake/day=2024-01-{day}/part", day=[dt.datetime(2024, 1, day, hour) for hour in (8, 20)])
+    assert len(as_read(tmp_path / "lake", tmp_path, where="day > 2024-01-30T12:00")) == 3
+
+
 def test_a_key_is_read_as_the_model_learned_it(tmp_path):
-    for code, label in {"007": "a", "7": "b", "x": "c"}.items():
+    for code, label in {"0007": "a", "7": "b"}.items():
         put(tmp_path / f"lake/code={code}/part.parquet", y=[label])
     model = fit(tmp_path / "lake")
-    assert [model.predict(tmp_path / f"lake/code={code}")[0] for code in ("007", "7")] == ["a", "b"]
+    assert [model.predict(tmp_path / f"lake/code={code}")[0] for code in ("0007", "7")] == ["a", "b"]
 
 
 def test_folders_above_the_lake_are_no_keys(tmp_path):

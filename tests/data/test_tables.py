@@ -56,6 +56,11 @@ def test_an_index_is_a_feature_only_if_it_is_asked_for(tmp_path):
         assert fit(data, features=["key"]).predict(data).tolist() == Y
 
 
+def test_the_bins_of_pandas_are_categories():
+    frame = pd.DataFrame({"x": pd.cut(X, [0, 1, 2]), "y": Y})
+    assert fit(frame).predict(frame).tolist() == Y
+
+
 def test_names_that_are_not_text_become_text():
     assert fit(pd.DataFrame({0: X, "y": Y})).features == ["0"]
 

@@ -105,6 +105,7 @@ def test_every_call_sees_only_the_rows_that_pass(tmp_path, monkeypatch):
         ("month = 1 or month = 2", "Cannot understand"),
         ("month", "Cannot understand"),
         ("", "Cannot understand"),
+        ("home town != null", "is missing"),
         ("month = May", "holds numbers"),
         ("home town <= 10", "holds text"),
         ("day < 5", "2024-01-31"),

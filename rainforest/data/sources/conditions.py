@@ -53,6 +53,8 @@ class Condition:
             raise OptionError(f"where {self.text!r} cannot apply: column {self.column!r} holds nested values.")
         try:
             operands = () if pa.types.is_null(plain) else tuple(self._operand(value, plain) for value in self.values)
+        except OptionError:
+            raise
         except (ValueError, LookupError, OverflowError):
             raise OptionError(
                 f"where {self.text!r} cannot apply: column {self.column!r} holds {family(plain)}. "
@@ -61,6 +63,8 @@ class Condition:
         return Test(self.column, plain, self.relation, operands)
 
     def _operand(self, written: str, plain: pa.DataType) -> bytes | Fraction:
+        if written.lower() in ("null", "none"):
+            raise OptionError(f'where {self.text!r} compares with nothing. Write "is missing", or put text in quotes.')
         if family(plain) != "text":
             return _key_of(_unquoted(written), plain)
         if self.relation in ORDERS and re.fullmatch(r"[-+]?[\d.]+", written):

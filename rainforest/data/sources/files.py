@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 
 REMOTE_REQUESTS = 16  # at once
 # As in Spark and Hive, a name that starts with _ or . is not data, unless it is a partition. Nor are notes and logs.
-HIDDEN = re.compile(r"\.|_[^=]*$")
+HIDDEN = re.compile(r"\.|~\$|_[^=]*$")
 NOTES = re.compile(
     r"(?i)(readme|licen[cs]e)(\.txt)?|.*(\.(crc|md|names|json|ya?ml|log|ini|db|html|pdf|png|py|ipynb)|\$)"
 )
@@ -125,7 +125,7 @@ def _keys(path: str, root: str) -> tuple[tuple[str, str], ...]:
     above = folders[: root.count("/") + 1]
     start = max((at for at, name in enumerate(above) if "=" not in name[1:]), default=-1) + 1
     pairs = (name.partition("=") for name in folders[start:] if "=" in name[1:])
-    return tuple({unquote(key): unquote(value) for key, _, value in pairs}.items())
+    return tuple({unquote(os.fsencode(key)): unquote(os.fsencode(value)) for key, _, value in pairs}.items())
 
 
 def _refuse_history(folder: str, logs: Iterable[File]) -> None:

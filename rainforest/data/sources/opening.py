@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from rainforest.data.schema import plain_type
 from rainforest.data.sources.conditions import Condition, parse_conditions
 from rainforest.data.sources.files import File, find_files, for_each_file, public_name
 from rainforest.data.sources.parquet import is_parquet, read_footer
@@ -15,7 +16,7 @@ from rainforest.data.sources.pieces import Opened, Shard
 from rainforest.data.sources.source import Source
 from rainforest.data.sources.tables import open_table
 from rainforest.data.sources.wanted import Wanted
-from rainforest.data.text.opening import open_texts
+from rainforest.data.text.opening import open_heads, open_texts
 from rainforest.errors import DataError, OptionError
 from rainforest.options import TEXT_OPTIONS, Options
 from rainforest.runtime.progress import Progress
@@ -50,7 +51,7 @@ def open_source(listing: Listing, wanted: Wanted, options: Options, progress: Pr
     conditions = [condition for text in options.where or () for condition in parse_conditions(text)]
     wanted = _with_options(wanted, options, conditions)
     partitions = Partitions(listing.files, wanted)
-    files, conditions = _pruned(listing, partitions, conditions)
+    files, conditions = _pruned(listing, partitions, conditions, wanted, options)
     opened, notes, unnamed = _open_files(files, wanted, options, progress)
 
     found: list[tuple[Opened, dict[str, pa.Array]]] = []
@@ -87,16 +88,30 @@ def _with_options(wanted: Wanted, options: Options, conditions: Sequence[Conditi
 
 
 def _pruned(
-    listing: Listing, partitions: Partitions, conditions: list[Condition]
+    listing: Listing, partitions: Partitions, conditions: list[Condition], wanted: Wanted, options: Options
 ) -> tuple[list[File], list[Condition]]:
     """The files in folders that pass the conditions, and the conditions that are left to test rows by."""
-    if not (conditions and partitions.names):
+    if not (on_keys := [condition for condition in conditions if condition.column in partitions.names]):
         return listing.files, conditions
-    if not (files := partitions.passing(listing.files, conditions)):
-        return listing.files[:1], conditions  # for its columns
+    filled = [file for file in listing.files if file.stamp[0]] or listing.files
+    # A file's own column comes first. If it has another type, as times have beside a folder's date, the two differ.
+    stored = _stored_types((partitions.passing(filled, on_keys) or filled)[0], wanted, options)
+    on_keys = [
+        own for own in on_keys if own.column not in stored or stored[own.column] == partitions.type_of(own.column)
+    ]
+    if not (files := partitions.passing(listing.files, on_keys)):
+        return filled[:1], conditions  # for its columns
     all_files = all(entry.files is not None for entry in listing.entries)
-    settled = {name for name in partitions.names if all_files and all(name in dict(file.keys) for file in files)}
-    return files, [condition for condition in conditions if condition.column not in settled]
+    settled = {own.column for own in on_keys if all_files and all(own.column in dict(file.keys) for file in files)}
+    return files, [own for own in conditions if own.column not in settled or own.column in stored]
+
+
+def _stored_types(file: File, wanted: Wanted, options: Options) -> dict[str, pa.DataType | None]:
+    """Those of text are not known yet."""
+    if not is_parquet(file):
+        return dict.fromkeys(name for text in open_heads([file], options, wanted) for name in text.dialect.names)
+    footer = read_footer(file)
+    return {} if footer is None else {name: plain_type(stored) for name, stored in footer.types.items()}
 
 
 def _open_files(

@@ -75,13 +75,14 @@ class FileShard:
         with self._opened(names, [self.largest_group]) as (_, pages):
             return max(pages.column_bytes(plenty=4 * MIB)) + pages.footer_bytes
 
-    def holds_nothing(self, name: str) -> bool:
+    def blank_columns(self) -> list[str]:
+        def is_blank(chunk: Any) -> bool:
+            return bool(chunk.statistics and chunk.statistics.null_count == chunk.num_values)
+
         with _open(self.file) as (file, _):
-            leaves = [at for at, path in enumerate(file.reader.column_paths) if path == [name]]
-            chunks = [file.metadata.row_group(group).column(leaf) for group in self.group_rows for leaf in leaves]
-            return bool(leaves) and all(
-                own.statistics and own.statistics.null_count == own.num_values for own in chunks
-            )
+            groups = list(map(file.metadata.row_group, self.group_rows))
+            flat = ((leaf, path[0]) for leaf, path in enumerate(file.reader.column_paths) if len(path) == 1)
+            return [name for leaf, name in flat if all(is_blank(group.column(leaf)) for group in groups)]
 
     @contextmanager
     def _opened(self, names: list[str], groups: list[int]) -> Iterator[tuple[pq.ParquetFile, Pages]]:

@@ -1,5 +1,6 @@
 """Hive's folders, such as `year=2024`, as columns."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -11,7 +12,6 @@ from rainforest.data.schema import plain_type
 from rainforest.data.sources.conditions import Condition
 from rainforest.data.sources.files import File
 from rainforest.data.sources.wanted import Wanted
-from rainforest.data.text.cells import Kind
 from rainforest.data.text.tally import Tally
 from rainforest.data.text.verdict import POINT_CUSTOM, Case
 from rainforest.errors import DataError
@@ -41,13 +41,16 @@ class Partitions:
             for name, spelt in file.keys
         }
 
+    def type_of(self, name: str) -> pa.DataType | None:
+        return plain_type(self._values[name].type)
+
     def passing(self, files: Sequence[File], conditions: Sequence[Condition]) -> list[File]:
         """Those whose folders break no condition."""
         keep = np.ones(len(files), bool)
         for condition in conditions:
             if (values := self._values.get(name := condition.column)) is not None:
                 passed = dict(
-                    zip(self._places[name], condition.test(plain_type(values.type)).passed_by(values), strict=True)
+                    zip(self._places[name], condition.test(self.type_of(name)).passed_by(values), strict=True)
                 )
                 keep &= [all(passed[spelt] for key, spelt in file.keys if key == name) for file in files]
         return [file for file, kept in zip(files, keep, strict=True) if kept]
@@ -57,9 +60,9 @@ def _typed(name: str, spellings: list[str], wanted: Wanted) -> pa.Array:
     cells = ["" if spelt in NULL_KEYS else spelt for spelt in spellings]
     tally = Tally.of_values(cells)
     stated = wanted.stated.get(name)
-    if stated is None and tally.has(Kind.ZERO_LED) and tally.families().keys() == {"numbers"}:
-        stated = "numbers" if not tally.has(Kind.TOO_LONG) else None
+    if stated is None and all(re.fullmatch(r"\d{0,3}", cell) for cell in cells) and any(cells):
+        stated = "numbers"
     case = Case(name, tally, POINT_CUSTOM, wanted.learned.get(name), stated, lenient=True)
     with suppress(DataError, pa.ArrowInvalid):
-        return case.decide()[0].convert(to_text(cells))
-    return Case(name, tally, POINT_CUSTOM, stated="text").decide()[0].convert(to_text(cells))
+        return case.decide().convert(to_text(cells))
+    return Case(name, tally, POINT_CUSTOM, stated="text").decide().convert(to_text(cells))

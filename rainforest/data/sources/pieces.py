@@ -39,8 +39,8 @@ class Reader(Protocol):
     def reader_bytes(self, names: list[str]) -> int:
         """The least that reading these columns takes."""
 
-    def holds_nothing(self, name: str) -> bool:
-        """Whether a column is known to be all missing."""
+    def blank_columns(self) -> list[str]:
+        """Those that are known to be all missing."""
 
 
 class Opened(NamedTuple):

@@ -26,6 +26,7 @@ class Source:
     notes: list[str]  # on how it is read, for the user
     unnamed: str = ""  # a remark for whoever looks in vain for a column
     tests: list[Test] = field(default_factory=list)
+    _blanks_are_known: bool = False
 
     @cached_property
     def rows(self) -> int:
@@ -97,15 +98,14 @@ class Source:
             stored = self.stored_types(name).items()
             return {family(plain_type(own)): origin for own, origin in stored if own != pa.null()}
 
-        if len({*(families := found()), *filter(None, [expected])}) <= 1:
+        if len({*(families := found()), *filter(None, [expected])}) <= 1 or self._blanks_are_known:
             return families
         # Writers give a column of nulls any type, such as pandas' double. Finding those takes a look at each shard.
+        blanks = (dict.fromkeys(shard.reader.blank_columns(), pa.null()) for shard in self.shards)
         self.shards = [
-            replace(shard, types=shard.types | {name: pa.null()})
-            if shard.stored([name]) and shard.reader.holds_nothing(name)
-            else shard
-            for shard in self.shards
+            replace(own, types=own.types | more) if more else own for own, more in zip(self.shards, blanks, strict=True)
         ]
+        self._blanks_are_known = True
         del self._schemas
         return found()
 

@@ -39,8 +39,9 @@ class TableShard:
     def reader_bytes(self, names: list[str]) -> int:
         return 0
 
-    def holds_nothing(self, name: str) -> bool:
-        return bool(self.table[name].is_null(nan_is_null=True).combine_chunks().true_count == self.rows)
+    def blank_columns(self) -> list[str]:
+        missing = (column.is_null(nan_is_null=True).combine_chunks().true_count for column in self.table.columns)
+        return [name for name, count in zip(self.table.column_names, missing, strict=True) if count == self.rows]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A slice would pickle all of its table."""
@@ -70,6 +71,8 @@ def _columns_of(data: Any) -> tuple[list[tuple[Any, Any]], list[str]]:
     if hasattr(data, "iloc") and hasattr(data, "columns"):  # pandas would convert all columns, or none
         levels = [name for name in data.index.names if isinstance(name, str) and name not in data.columns]
         return [*data.items(), *((name, data.index.get_level_values(name)) for name in levels)], levels
+    if hasattr(data, "get_columns"):  # and so would Polars
+        return [(column.name, column) for column in data.get_columns()], []
     if not hasattr(data, "__arrow_c_stream__"):
         raise DataError(
             f"Cannot read data of type {type(data).__name__}. Give a Parquet or CSV file, a folder, a glob or a list "
@@ -82,8 +85,12 @@ def _columns_of(data: Any) -> tuple[list[tuple[Any, Any]], list[str]]:
 
 def _to_column(values: Any) -> pa.ChunkedArray:
     dtype = getattr(values, "dtype", None)
-    if isinstance(values, str | bytes | Mapping | set) or getattr(values, "ndim", 1) != 1:
+    if isinstance(values, str | bytes | Mapping | set | int | float) or getattr(values, "ndim", 1) != 1:
         raise TypeError("it is no list of values")
+    if (
+        hasattr(values, "cat") and hasattr(values, "iloc") and hasattr(values.cat.categories, "left")
+    ):  # the intervals of pandas' `cut`
+        values = values.astype(str).where(values.notna())
     if isinstance(dtype, np.dtype) and dtype.kind in "iufb" and not np.ma.isMaskedArray(values):
         column = to_arrow(np.asarray(values, dtype.newbyteorder("=")))  # a NaN can stay one
     elif hasattr(values, "__arrow_c_stream__") and not hasattr(values, "iloc"):

@@ -9,7 +9,6 @@ from rainforest.data.schema import Column
 from rainforest.errors import DataError
 
 MAX_COLUMNS = 50_000
-INDEX_NAME = "__index_level_0__"
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)?")  # as pandas stores one, and reads one back
 
 
@@ -20,6 +19,7 @@ class Wanted:
     ignored: Collection[str] = ()
     # For values that are stored as text:
     learned: Mapping[str, Column] = field(default_factory=dict)  # as a model knows them
+    features: Collection[str] = ()  # among those
     stated: Mapping[str, str] = field(default_factory=dict)  # a family
     lenient: Collection[str] = ()  # text if in doubt
     inherited: Collection[str] = ()  # the options that come from a model, not from the caller
@@ -28,9 +28,13 @@ class Wanted:
         return name in self.named or (self.rest and name not in self.ignored)
 
 
+def check_width(columns: int, origin: str) -> None:
+    if columns > MAX_COLUMNS:
+        raise DataError(f"There are {columns:,} columns in {origin}, and the limit is {MAX_COLUMNS:,}. Keep fewer.")
+
+
 def check_names(names: Sequence[str], origin: str) -> None:
-    if len(names) > MAX_COLUMNS:
-        raise DataError(f"There are {len(names):,} columns in {origin}, and the limit is {MAX_COLUMNS:,}. Keep fewer.")
+    check_width(len(names), origin)
     for name, count in Counter(names).most_common(1):
         if count > 1:
             raise DataError(f"{count} columns of {origin} are named {name!r}. Give each a name of its own.")

@@ -13,8 +13,9 @@ SPACE, TAB = SPACES.encode()
 LONG_CELL = 19  # the digits of 2**63
 
 _LEAD, _EXPONENT, _GAP = r"[-+]?[1-9]\d{0,2}", r"(?:[eE][-+]?\d+)", "[' \u00a0\u202f]"
+_SPACED = rf"\d{{1,3}}(?:{_GAP}\d{{3}})+(?:[.,]\d+)?"
 _DATE, _CLOCK = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?"
-_FINE_CLOCK, _ZONE = r"\d\d:\d\d:\d\d\.\d{7,9}", r"(?:Z|[-+]\d\d(?::?\d\d)?)"
+_FINE_CLOCK, _ZONE = r"\d\d:\d\d:\d\d\.\d{7,9}", r"(?:Z| UTC|[-+]\d\d(?::?\d\d)?)"
 
 
 class Kind(Enum):
@@ -43,10 +44,10 @@ class Kind(Enum):
     FINE_TIME = "dates or times", rf"{_DATE}[ T]{_FINE_CLOCK}"
     ZONED = "times with a zone", rf"{_DATE}[ T]{_CLOCK}{_ZONE}"
     FINE_ZONED = "times with a zone", rf"{_DATE}[ T]{_FINE_CLOCK}{_ZONE}"
-    CLOCK = "times of day", _CLOCK
+    CLOCK = "times of day", rf"{_CLOCK}|\d:\d\d(?::\d\d)?"
     FINE_CLOCK = "times of day", _FINE_CLOCK
     LOCAL_DATE = "text", r"(?:\d\d?[-/.]\d\d?[-/.](?:\d\d){1,2}|\d{4}[/.]\d\d?[/.]\d\d?)(?: [\d:.]+)?"
-    AMOUNT = "text", rf"[-+]?(?:[$€£¥] ?-?[\d.,]+|[\d.,]+{_GAP}?[$€£¥%]|\d{{1,3}}(?:{_GAP}\d{{3}})+(?:[.,]\d+)?)"
+    AMOUNT = "text", rf"[-+]?(?:[$€£¥] ?-?[\d.,]+|[\d.,]+{_GAP}?[$€£¥%]|{_SPACED}(?:{_GAP}?[$€£¥])?)"
     WORD = "text", "(?s:.+)"
 
     def __init__(self, family: str, pattern: str) -> None:

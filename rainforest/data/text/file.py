@@ -9,7 +9,7 @@ import pyarrow as pa
 from rainforest.data.text.cells import SPACES
 from rainforest.data.text.contents import Contents
 from rainforest.data.text.dialect import Dialect
-from rainforest.data.text.rows import MAX_ROW_BYTES, Row, count_lines, slow_rows, whole_rows
+from rainforest.data.text.rows import MAX_ROW_BYTES, Row, closed, count_lines, slow_rows, whole_rows
 from rainforest.errors import DataError, counted, reason
 from rainforest.runtime.memory import breathe
 
@@ -43,10 +43,9 @@ class TextFile:
             while not ended:
                 more = stream.read(size)
                 text, ended = rest + more, len(more) < size
-                rows = whole_rows(_closed(text) if ended else text.removesuffix(b"\r"), self.dialect.marks)
+                rows = whole_rows(closed(text) if ended else text.removesuffix(b"\r"), self.dialect.marks)
                 if rows.taken:
-                    untidy = len(rows.text) < rows.taken or self.dialect.marks.delimiter == " "
-                    yield Span(start, start + rows.taken, line, untidy), rows.text
+                    yield Span(start, start + rows.taken, line, rows.tidied), rows.text
                 start, line, rest = start + rows.taken, line + count_lines(rows.text), text[rows.taken :]
                 if rows.runaway or (ended and rest) or len(rest) > MAX_ROW_BYTES:
                     raise self._endless_row(line, too_long=not (rows.runaway or ended))
@@ -62,7 +61,7 @@ class TextFile:
                     at += skipped
                 breathe()
                 text, at = stream.read(span.stop - span.start), span.stop
-                yield whole_rows(_closed(text), self.dialect.marks).text if span.untidy else text
+                yield whole_rows(closed(text), self.dialect.marks).text if span.untidy else text
 
     def check_encoding(self, span: Span, text: bytes) -> None:
         try:
@@ -71,7 +70,7 @@ class TextFile:
             raise self.contents.misread(span.line + count_lines(text[: error.start])) from None
 
     def split(self, text: bytes, types: dict[int, pa.DataType], marks: Sequence[str] = ()) -> pa.Table:
-        """Some columns of whole rows, by number. All but strings are null at blanks and `marks`."""
+        """Some columns of whole rows, by number. Numbers are null at blanks and `marks`."""
         from pyarrow import csv
 
         (delimiter, quote), width = self.dialect.marks, len(self.dialect.names)
@@ -93,7 +92,9 @@ class TextFile:
             check_utf8=False,
             column_types={str(number): own for number, own in types.items()},
             include_columns=[*map(str, types)],
-            null_values=["", *marks],
+            null_values=["", *marks, *["NA"] * self.dialect.quotes_text],
+            strings_can_be_null=self.dialect.quotes_text,
+            quoted_strings_can_be_null=not self.dialect.quotes_text,
         )
         return csv.read_csv(pa.BufferReader(text), reading, parsing, converting)
 
@@ -114,7 +115,7 @@ class TextFile:
     def find(self, span: Span, holds: Callable[[list[str]], bool]) -> Row | None:
         """The first row of a span whose cells are so. Its `start` is the number of its line."""
         (text,) = self.texts([span])
-        rows = slow_rows(text.splitlines(keepends=True), self.dialect.marks)
+        rows = slow_rows(text, self.dialect.marks)
         return next((row._replace(start=span.line + row.start) for row in rows if holds(row.cells)), None)
 
     def _endless_row(self, line: int, too_long: bool) -> DataError:
@@ -123,7 +124,3 @@ class TextFile:
             f"Line {line:,} of {self.origin} {fault}has a quote that is never closed. Correct that line, or if quotes "
             "mean nothing in this file, set quote (--quote) to none."
         )
-
-
-def _closed(text: bytes) -> bytes:
-    return text if not text or text.endswith((b"\n", b"\r")) else text + b"\n"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from rainforest.data.buffers import to_text
-from rainforest.data.text.cells import DECORATION, SPACES
+from rainforest.data.text.cells import DECORATION, SPACES, Kind
 
 NANOSECONDS = pa.timestamp("ns")
 
@@ -37,13 +37,14 @@ class Form:
         if self.marks:
             tidied = pc.if_else(pc.is_in(tidied, to_text(self.marks)), pa.nulls(1, cells.type)[0], tidied)
         if self.decorated:
-            tidied = pc.replace_substring_regex(tidied, DECORATION, "")
+            is_amount = pc.match_substring_regex(tidied, f"^(?:{Kind.AMOUNT.pattern})$")
+            tidied = pc.if_else(is_amount, pc.replace_substring_regex(tidied, DECORATION, ""), tidied)
         for old, new in self.replaced:
             tidied = pc.replace_substring(tidied, old, new)
         return pc.if_else(pc.is_in(cells, to_text(self.verbatim)), cells, tidied) if self.verbatim else tidied
 
     def tidy_one(self, cell: str) -> str:
-        return self.tidy(to_text([cell]))[0].as_py() or ""
+        return (self.tidy(to_text([cell]))[0].as_py() or "") if self.marks or self.decorated else cell
 
     def convert(self, cells: pa.Array) -> pa.Array:
         """Arrow raises if a cell is no value of the type."""
@@ -51,6 +52,7 @@ class Form:
         if pa.types.is_time(self.type):
             import pyarrow.compute as pc
 
+            times = pc.replace_substring_regex(cells, r"^(\d:)", r"0\1")
             day, gap = to_text(["1970-01-01", "T"])
-            return pc.binary_join_element_wise(day, cells, gap).cast(NANOSECONDS).cast(self.type)
+            return pc.binary_join_element_wise(day, times, gap).cast(NANOSECONDS).cast(self.type)
         return (cells.cast(pa.int64()) if pa.types.is_duration(self.type) else cells).cast(self.type)

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from rainforest.data.sources.files import File, for_each_file
 from rainforest.data.sources.pieces import Opened
-from rainforest.data.sources.wanted import INDEX_NAME, Wanted, check_names
+from rainforest.data.sources.wanted import Wanted, check_names
 from rainforest.data.text.cells import Kind
 from rainforest.data.text.contents import Contents
 from rainforest.data.text.dialect import Dialect, find_dialect
@@ -22,21 +23,31 @@ from rainforest.errors import counted
 from rainforest.options import Options
 from rainforest.runtime.progress import Progress
 
+MOST_NOTES = 5
 FEW_COLUMNS = 3  # with so few, a row may well be missing them all
 
 
-def open_texts(
-    files: Sequence[File], options: Options, wanted: Wanted, progress: Progress
-) -> tuple[dict[File, Opened | None], list[str], str]:
-    """Each file's shard, or None if it is blank; notes on how they are read; and a remark if columns lack names."""
+class Texts(NamedTuple):
+    opened: dict[File, Opened | None]  # None for a blank file
+    notes: list[str]  # on how they are read
+    unnamed: str  # a remark, if columns lack names
+
+
+def open_texts(files: Sequence[File], options: Options, wanted: Wanted, progress: Progress) -> Texts:
     opened: dict[File, Opened | None] = dict.fromkeys(files)
-    if not (texts := _open_heads(files, options, wanted)):
-        return opened, [], ""
+    if not (texts := open_heads(files, options, wanted)):
+        return Texts(opened, [], "")
     totals = _Totals()
     scan_files(texts, options, wanted, progress, totals.add)
     totals.drop_padding(texts)
-    blank = totals.settle_blank_rows()
-    forms, remarks = _forms(totals.tallies, Custom.of(totals.tallies.values(), options.decimal, texts[0]), wanted)
+    blank = totals.settle_blank_rows(wanted)
+    custom = Custom.of(totals.tallies.values(), options.decimal, texts)
+    cases = [
+        Case(name, tally, custom, wanted.learned.get(name), wanted.stated.get(name), name in wanted.lenient)
+        for name, tally in totals.tallies.items()
+        if wanted.includes(name)
+    ]
+    forms = dict.fromkeys(totals.tallies, Form(pa.null())) | {case.name: case.decide() for case in cases}
 
     widths = {name: tally.width + 8 for name, tally in totals.tallies.items() if forms[name].type == pa.string()}
     by_header: dict[tuple[str, ...], tuple[dict[str, tuple[int, Form]], dict[str, pa.DataType]]] = {}
@@ -50,11 +61,12 @@ def open_texts(
 
     unnamed = [_on_names(text) for text in texts if not (text.dialect.headed or options.column_names)][:1]
     titles = [_on_titles(text) for text in texts if text.dialect.title_lines][:1]
-    notes = [*titles, *unnamed, *[f"Skipped {counted(blank, 'empty row')}."] * (blank > 0), *remarks]
-    return opened, notes, "".join(f"{own} Use those, or give column_names (--column-names)." for own in unnamed)
+    blanks = [f"Skipped {counted(blank, 'empty row')}."] if blank else []
+    remedy = "".join(f"{own} Use those, or give column_names (--column-names)." for own in unnamed)
+    return Texts(opened, [*titles, *unnamed, *blanks, *_on_surprises(cases)], remedy)
 
 
-def _open_heads(files: Sequence[File], options: Options, wanted: Wanted) -> list[TextFile]:
+def open_heads(files: Sequence[File], options: Options, wanted: Wanted) -> list[TextFile]:
     def open_head(file: File, like: Dialect | None) -> TextFile | None:
         contents = Contents(file, options.encoding or "utf-8")
         if (dialect := find_dialect(contents, options, wanted.named, like)) is None:
@@ -71,7 +83,10 @@ def _open_heads(files: Sequence[File], options: Options, wanted: Wanted) -> list
 
 def _column_names(dialect: Dialect) -> list[str]:
     """pandas and R write their row names first, with no name above them."""
-    names = [name or (f"column_{at + 1}" if at else INDEX_NAME) for at, name in enumerate(dialect.names)]
+    index = next((at for at, name in enumerate(dialect.names) if name), 0)
+    names = [
+        own or (f"__index_level_{at}__" if at < index else f"column_{at + 1}") for at, own in enumerate(dialect.names)
+    ]
     taken = set(dialect.names)
     return [name + "_" * (not given and name in taken) for name, given in zip(names, dialect.names, strict=True)]
 
@@ -94,25 +109,26 @@ class _Totals:
         named = {name for header in {text.dialect.names for text in texts} for name in header}
         self.tallies = {name: own for name, own in self.tallies.items() if name in named or {*own.cells} - {Kind.BLANK}}
 
-    def settle_blank_rows(self) -> int:
-        """How many rows of nothing but delimiters are dropped. They are data if each column is blank elsewhere too."""
+    def settle_blank_rows(self, wanted: Wanted) -> int:
+        """How many rows of nothing but delimiters are dropped. They are data unless a column is blank nowhere else,
+        and that is no feature of a model."""
         blank = sum(span.blank_rows for spans in self.spans for span in spans)
-        if len(self.tallies) > FEW_COLUMNS and any(own.cells[Kind.BLANK] == blank for own in self.tallies.values()):
+        filled = (name for name, own in self.tallies.items() if own.cells[Kind.BLANK] == blank)
+        if len(self.tallies) > FEW_COLUMNS and any(name not in wanted.features for name in filled):
             return blank
         self.spans = [[span._replace(blank_rows=0) for span in spans] for spans in self.spans]
         return 0
 
 
-def _forms(tallies: dict[str, Tally], custom: Custom, wanted: Wanted) -> tuple[dict[str, Form], list[str]]:
-    forms, remarks = dict.fromkeys(tallies, Form(pa.null())), []
-    for name in filter(wanted.includes, tallies):
-        case = Case(
-            name, tallies[name], custom, wanted.learned.get(name), wanted.stated.get(name), name in wanted.lenient
-        )
-        forms[name], remark = case.decide()
-        if remark is not None:
-            remarks.append(remark)
-    return forms, remarks
+def _on_surprises(cases: list[Case]) -> list[str]:
+    found = [(case, *surprise) for case in cases if (surprise := case.surprise())]
+    notes = [
+        f"Read {case.name!r} as text, {why.format(case.tally.example(kinds))}."
+        for case, why, kinds in found[:MOST_NOTES]
+    ]
+    if more := found[MOST_NOTES:]:
+        notes.append(f"Read {counted(len(more), 'more column')} as text for such reasons, from {more[0][0].name!r} on.")
+    return notes
 
 
 def _on_titles(text: TextFile) -> str:

@@ -1,20 +1,22 @@
 """Where the rows of delimited text end, so that workers can split runs of them apart from each other."""
 
 import csv
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from rainforest.data.text.cells import SPACE, SPACES, TAB
 from rainforest.runtime.arrays import Array
-from rainforest.runtime.jit import kernel
+from rainforest.runtime.jit import kernel, part
 
 MAX_ROW_BYTES = 4 << 20
 
-NEWLINE, RETURN = b"\n\r"
+NEWLINE, RETURN, BACKSLASH = b"\n\r\\"
 START, PLAIN, QUOTED, CLOSED = range(4)  # where in a cell
+
+_lifting_the_limit = threading.Lock()
 
 
 class Punctuation(NamedTuple):
@@ -27,8 +29,9 @@ class Punctuation(NamedTuple):
 
 
 class WholeRows(NamedTuple):
-    text: bytes  # with no spaces before an opening quote, which Arrow would take for part of the cell
+    text: bytes  # as Arrow needs it: with no spaces before an opening quote, and "" for Spark's \"
     taken: int  # the bytes that it was made from
+    tidied: bool = False
     runaway: bool = False  # whether a quote in the next row closes lines later, in the middle of a cell
 
 
@@ -42,7 +45,7 @@ def whole_rows(text: bytes, marks: Punctuation) -> WholeRows:
         return WholeRows(text[:taken], taken)
     out = np.empty(len(text), np.uint8)
     kept, taken, runaway = _copy_rows(np.frombuffer(text, np.uint8), ord(marks.delimiter), quote, out)
-    return WholeRows(out[:kept].tobytes(), taken, runaway)
+    return WholeRows(out[:kept].tobytes(), taken, True, runaway)
 
 
 def count_lines(text: bytes) -> int:
@@ -73,44 +76,53 @@ class Row(NamedTuple):
     stop: int
 
 
-def slow_rows(lines: Iterable[bytes], marks: Punctuation) -> list[Row]:
+def slow_rows(text: bytes, marks: Punctuation) -> Iterator[Row]:
     """The rows that are not blank, with their places: for a look at a file's head, and to name a line in an error."""
-    texts: Iterable[str] = (line.decode(errors="replace") for line in lines)
-    if marks.delimiter == " ":
-        texts = (text.replace("\t", " ").strip() + "\n" for text in texts)
-    reader = csv.reader(texts, delimiter=marks.delimiter, quotechar=marks.quote or None, skipinitialspace=True)
-    rows, start = [], 0
-    with _long_cells():
-        for cells in reader:
-            if any(cells := [cell.strip(SPACES) for cell in cells]):
-                rows.append(Row(cells, start, reader.line_num))
-            start = reader.line_num
-    return rows
+    tidy = whole_rows(text := closed(text), marks)
+    lines = (line.decode(errors="replace") for line in (tidy.text + text[tidy.taken :]).splitlines(keepends=True))
+    reader = csv.reader(lines, delimiter=marks.delimiter, quotechar=marks.quote or None)
+    start = 0
+    while (cells := _next_row(reader)) is not None:
+        if any(cells := [cell.strip(SPACES) for cell in cells]):
+            yield Row(cells, start, reader.line_num)
+        start = reader.line_num
 
 
-@contextmanager
-def _long_cells() -> Iterator[None]:
-    limit = csv.field_size_limit(2**31 - 1)
-    try:
-        yield
-    finally:
-        csv.field_size_limit(limit)
+def closed(text: bytes) -> bytes:
+    return text if not text or text.endswith((b"\n", b"\r")) else text + b"\n"
+
+
+def _next_row(reader: Iterator[list[str]]) -> list[str] | None:
+    with _lifting_the_limit:  # which is the whole process's
+        limit = csv.field_size_limit(2**31 - 1)
+        try:
+            return next(reader, None)
+        finally:
+            csv.field_size_limit(limit)
 
 
 @kernel
 def _copy_rows(text: Array, delimiter: int, quote: int, out: Array) -> tuple[int, int, bool]:
     """Follow quotes as Arrow does: one opens only at the start of a cell, and within it two stand for one."""
-    state, size, cell_start, kept, taken, spans_lines = START, 0, 0, 0, 0, False
+    state, size, cell_start, kept, taken = START, 0, 0, 0, 0
+    spans_lines = escapes = False
     for at, letter in enumerate(text):
         ends_line = (letter == NEWLINE) | (letter == RETURN)
         if letter == TAB and delimiter == SPACE and state != QUOTED:
             letter = SPACE
         if state == QUOTED:
-            state = CLOSED if letter == quote else QUOTED
+            if (
+                letter == quote
+                and text[at - 1] == BACKSLASH
+                and (escapes or not _ends_cell(text, at + 1, delimiter, quote))
+            ):
+                out[size - 1], escapes = quote, True
+            elif letter == quote:
+                state = CLOSED
             spans_lines |= ends_line
         elif letter == quote and state != PLAIN:
             if state == START:
-                size, spans_lines = cell_start, False
+                size, spans_lines, escapes = cell_start, False, False
             state = QUOTED
         elif ends_line:
             if delimiter == SPACE and size == cell_start > kept:
@@ -128,3 +140,10 @@ def _copy_rows(text: Array, delimiter: int, quote: int, out: Array) -> tuple[int
         out[size] = letter
         size += 1
     return kept, taken, False
+
+
+@part
+def _ends_cell(text: Array, at: int, delimiter: int, quote: int) -> bool:
+    """Whether what is at this place may follow a closing quote."""
+    letter = text[at] if at < len(text) else NEWLINE
+    return (letter == delimiter) | (letter == quote) | (letter == NEWLINE) | (letter == RETURN) | (letter == SPACE)

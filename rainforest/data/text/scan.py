@@ -13,7 +13,7 @@ from rainforest.data.sources.wanted import Wanted
 from rainforest.data.text.cells import Kind
 from rainforest.data.text.file import Span, TextFile
 from rainforest.data.text.forms import Form
-from rainforest.data.text.shard import SPLITTING_GROWTH, blank_rows
+from rainforest.data.text.shard import COLUMN_BYTES, SPLITTING_GROWTH, blank_rows
 from rainforest.data.text.tally import Place, Tally
 from rainforest.errors import WorkerError
 from rainforest.options import Options
@@ -25,7 +25,7 @@ from rainforest.runtime.store import Lost, Store
 from rainforest.runtime.team import Team
 
 SPAN_BYTES = 1 << 20
-COLUMN_BYTES = 1 << 17  # in a span of a wide file, so that the work for each column is worth starting
+COLUMN_SPAN_BYTES = 1 << 17  # in a span of a wide file, so that the work for each column is worth starting
 MOST_ATTEMPTS = 5
 
 
@@ -49,13 +49,14 @@ def scan_files(
 ) -> None:
     """Hand over each file's scan, in order."""
     size, done = sum(own.contents.file.stamp[0] for own in files), 0
-    options = replace(options, backend="threads")
+    options, columns = replace(options, backend="threads"), max(len(own.dialect.names) for own in files)
+    need = Need(Need.share + COLUMN_BYTES * columns)
     if size <= SPAN_BYTES // 4:
         options = replace(options, n_jobs=1, scheduler=None)
     with announcing_compilation(progress.say_once), progress.phase("scan", size):
         for _ in range(MOST_ATTEMPTS):
             try:
-                with open_team(options, Need()) as team:
+                with open_team(options, need) as team:
                     scanner = _scan_here if options.scheduler is None else _scan_on_cluster
                     for scan in scanner(files[done:], _Settings.of(options, wanted, team), team, progress):
                         take(scan)
@@ -87,7 +88,7 @@ class _Settings:
         return frozenset(number for number in floats if names[number] not in self.doubtful)
 
     def span_bytes(self, file: TextFile) -> int:
-        return max(SPAN_BYTES, min(COLUMN_BYTES * len(file.dialect.names), self.most_bytes))
+        return max(SPAN_BYTES, min(COLUMN_SPAN_BYTES * len(file.dialect.names), self.most_bytes))
 
     def prepared(self, name: str) -> Form:
         decorated = name in self.as_number

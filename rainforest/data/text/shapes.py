@@ -27,7 +27,7 @@ class Counts(NamedTuple):
 ZERO, MINUS, PLUS = b"0-+"
 WORDS = 0  # the one shape of all cells that can only be words
 DIGIT, LETTER, FOREIGN = 1, 2, 4  # a digit beside a letter makes a word, as does anything foreign
-# A slot has two rows of its shape. Of long cells, the sample is the greatest. Of words, the other differs if any does.
+# A slot has two rows of its shape. Of long cells, the sample is the greatest. The other differs from it if any does.
 SLOT = np.dtype([("shape", np.uint64), ("cells", np.int64), ("sample", np.int64), ("other", np.int64)])
 FIRST_SLOTS = 1 << 9
 MOST_KNOWN = 1 << 14
@@ -41,7 +41,7 @@ def _alphabet() -> tuple[Array, Array]:
     classes, shaped = np.full(256, FOREIGN, np.uint8), scramble(np.arange(1, 257))
     known = "".join((*MISSING_MARKS, "true", "false", "infinity"))
     classes[list((known.lower() + known.upper()).encode())] = LETTER
-    classes[list(("+-.,:/eETZ" + DECORATION[1:-1]).encode())] = 0
+    classes[list(("+-.,:/eETZUC" + DECORATION[1:-1]).encode())] = 0
     classes[ord("0") : ord("9") + 1], shaped[ord("0") : ord("9") + 1] = DIGIT, shaped[ZERO]
     return classes, shaped
 
@@ -96,11 +96,12 @@ def _count_shapes(cells: Spelling, shapes: Array, slots: Array) -> bool:
             used += 1
             if 2 * used > len(slots):
                 return False
-        elif shape == WORDS:
-            if slot["other"] == slot["sample"] and _order(cells, row, slot["sample"]):
+        elif slot["other"] == slot["sample"] or cells.starts[row + 1] - cells.starts[row] >= LONG_CELL:
+            order = _order(cells, row, slot["sample"])
+            if order > 0:
+                slot["sample"], slot["other"] = row, slot["sample"]
+            elif order < 0:
                 slot["other"] = row
-        elif cells.starts[row + 1] - cells.starts[row] >= LONG_CELL and _order(cells, row, slot["sample"]) > 0:
-            slot["sample"] = row
         slot["cells"] += 1
     return True
 

@@ -18,6 +18,7 @@ from rainforest.errors import DataError
 from rainforest.runtime.arrays import Array, batches
 
 SPLITTING_GROWTH = 8  # the bytes that a byte of text takes while it is split
+COLUMN_BYTES = 4 << 10  # for Arrow's objects and ours, whatever the rows
 BATCH_BYTES = 4 << 20  # more would leave the cache
 
 
@@ -43,10 +44,10 @@ class TextShard:
         return [replace(self, spans=self.spans[cut]) for cut in batches([span.rows for span in self.spans], rows)]
 
     def reader_bytes(self, names: list[str]) -> int:
-        return SPLITTING_GROWTH * max(map(_size, self.spans), default=0)
+        return SPLITTING_GROWTH * max(map(_size, self.spans), default=0) + COLUMN_BYTES * len(names)
 
-    def holds_nothing(self, name: str) -> bool:
-        return False  # a column has one type in all text files
+    def blank_columns(self) -> list[str]:
+        return []  # a column has one type in all text files
 
     def read(self, names: list[str], room: Room) -> Iterator[dict[str, pa.Array]]:
         most = min(room.bytes // SPLITTING_GROWTH, BATCH_BYTES)
@@ -83,7 +84,7 @@ class TextShard:
         number, form = self.columns[name]
         if form.trusted:
             case = Case(name, Tally.of(cells, Place(self.text, span, number)), POINT_CUSTOM, stated="numbers")
-            form = replace(case.decide()[0], type=form.type)
+            form = replace(case.decide(), type=form.type)
         try:
             return form.convert(cells)
         except pa.ArrowInvalid:

@@ -75,7 +75,7 @@ class Tally:
         def is_sought(cells: list[str]) -> bool:
             return len(cells) > column and kind_of(self.prepared.tidy_one(cells[column])) in kinds
 
-        row = file.find(span, is_sought)
-        assert row is not None
+        if (row := file.find(span, is_sought)) is None:
+            return f"a cell of another kind soon after line {span.line:,} of {file.origin}"
         cell = row.cells[column]
         return f"{cell[:40] + '...' * (len(cell) > 40)!r} in line {row.start:,} of {file.origin}"

@@ -1,6 +1,8 @@
 """The one rule that gives a column of text its type, from the tally of all its cells in all files."""
 
-from collections.abc import Collection
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -13,9 +15,9 @@ from rainforest.data.text.tally import Tally
 from rainforest.errors import DataError
 
 STRAY_SHARE = 0.1  # so few words among numbers are mistakes, and so few numbers among words are words
-MANY_CELLS = 20
 
 OTHER_MARK = {".": ",", ",": "."}
+THREE = {".": Kind.POINT_THREE, ",": Kind.COMMA_THREE}
 # By decimal mark: the kinds that can have no other, that have a fraction, and that have a mark between thousands
 PROOF = {".": (Kind.POINT, Kind.COMMAS, Kind.COMMAS_AND_POINT), ",": (Kind.COMMA, Kind.POINTS, Kind.POINTS_AND_COMMA)}
 FRACTIONS = {
@@ -40,16 +42,16 @@ class Custom:
 
     stated: str | None
     proven: Collection[str]
-    delimiter: str
+    delimiters: Collection[str]  # of the files
 
     @classmethod
-    def of(cls, tallies: Collection[Tally], stated: str | None, file: TextFile) -> "Custom":
+    def of(cls, tallies: Collection[Tally], stated: str | None, files: Sequence[TextFile]) -> "Custom":
         numbers = [tally for tally in tallies if tally.families().keys() == {"numbers"}]
         proven = [mark for mark in PROOF if any(own.has(*PROOF[mark]) for own in numbers)]
-        return cls(stated, proven, file.dialect.marks.delimiter)
+        return cls(stated, proven, {file.dialect.marks.delimiter for file in files})
 
 
-POINT_CUSTOM = Custom(".", (), ",")
+POINT_CUSTOM = Custom(".", (), ())
 
 
 @dataclass(frozen=True)
@@ -63,23 +65,22 @@ class Case:
     stated: str | None = None  # the family that the options give it
     lenient: bool = False  # whether it is text if in doubt
 
-    def decide(self) -> tuple[Form, str | None]:
-        """Its form, and a remark if that may come as a surprise."""
+    def decide(self) -> Form:
         if self.learned is not None:
-            return self._form(family(self.learned.type)), None
+            return self._form(family(self.learned.type))
         if self.stated is not None or self.tally.trusted:
-            return self._form(self.stated or "numbers"), None
+            return self._form(self.stated or "numbers")
         tally, families = self.tally, self.tally.families()
         if not families:
-            return (Form(pa.null()) if not self.lenient else self._form("text")), None
-        usual = max(families, key=lambda own: (own not in ("text", "booleans"), families[own]))
+            return self._form("text") if self.lenient else Form(pa.null())
+        usual = _usual(families)
         if len(families) > 1 and not self.lenient and usual not in ("text", "booleans"):
             self._refuse_clash()
             if _are_strays(families.total() - families[usual], families[usual], len(tally.words) == 1):
                 raise self._stray(usual)
         if len(families) == 1 and usual != "text" and not _are_codes(tally):
-            return self._form(usual), None
-        return self._form("text"), None if self.lenient else self._remark(usual)
+            return self._form(usual)
+        return self._form("text")
 
     def _form(self, wanted: str) -> Form:
         tally = self.tally
@@ -95,6 +96,7 @@ class Case:
         )
         if wanted == "numbers":
             return self._number_form(base)
+        base = replace(base, replaced=((" UTC", "Z"),) if wanted == "times with a zone" else ())
         return replace(base, type=self.learned.type if self.learned and also else _other_type(wanted, tally))
 
     def _number_form(self, base: Form) -> Form:
@@ -118,16 +120,18 @@ class Case:
     def _decimal_mark(self) -> str:
         tally, custom = self.tally, self.custom
         counts = {mark: sum(tally.cells[kind] for kind in kinds) for mark, kinds in PROOF.items()}
-        if tally.trusted:
-            return "."
-        if custom.stated or any(counts.values()):
-            return custom.stated or max(counts, key=counts.__getitem__)
-        if len(custom.proven) == 1:
-            return next(iter(custom.proven))
-        # Whole numbers beside many of exactly three decimals are likely thousands, where semicolons are the custom.
-        dotted = custom.delimiter == ";" and tally.has(Kind.WHOLE) and tally.cells[Kind.POINT_THREE] >= MANY_CELLS
-        if custom.delimiter == "," or not (dotted or tally.has(Kind.COMMA_THREE)):
-            return "."
+        if stated := ("." if tally.trusted else custom.stated):
+            return stated
+        proven = [max(counts, key=counts.__getitem__)] if any(counts.values()) else list(custom.proven)
+        only_commas = set(custom.delimiters) == {","}
+        if len(proven) == 1:  # but to read a mark as thousands where the delimiter speaks against it is too bold
+            mark, bold = proven[0], "," in custom.delimiters if proven == [","] else len(custom.delimiters) > 1
+            doubtful = bold and tally.has(THREE[OTHER_MARK[mark]]) and not tally.has(*PROOF[mark][1:])
+        else:
+            mark, dotted = ".", ";" in custom.delimiters and tally.has(Kind.POINT_THREE)
+            doubtful = dotted or (tally.has(Kind.COMMA_THREE) and not only_commas)
+        if not doubtful:
+            return mark
         raise DataError(
             f"Column {self.name!r} has {tally.example((Kind.COMMA_THREE, Kind.POINT_THREE))}, which could be "
             "thousands or a fraction. Give the decimal mark as decimal (--decimal)."
@@ -142,24 +146,36 @@ class Case:
             )
 
     def _stray(self, wanted: str) -> DataError:
-        example = self.tally.example([kind for kind in Kind if kind.family not in (wanted, "nothing")])
+        example = self.tally.example(_other_kinds(wanted))
         subject = f"The model learned column {self.name!r} as" if self.learned else f"Column {self.name!r} holds"
         remedies = ["Correct that cell", "give it as missing (--missing)"]
         remedies += ["name the column in as_number (--as-number)"] * self.tally.has(Kind.AMOUNT)
         remedies += ["name the column in as_text (--as-text)"] * (not self.learned)
+        remedies += ["skip a title with skip_rows (--skip-rows)"] * bool(re.search(r" in line [1-9] of ", example))
         return DataError(f"{subject} {wanted}, but it has {example}. {', '.join(remedies[:-1])}, or {remedies[-1]}.")
 
-    def _remark(self, usual: str) -> str | None:
+    def surprise(self) -> tuple[str, list[Kind]] | None:
+        """If it is text although it looks like values: why, and the kinds of which an example completes that."""
         tally, families = self.tally, self.tally.families()
+        if self.learned or self.stated or self.lenient or self.decide().type != pa.string():
+            return None
         for kind, why in LOOKALIKES.items():
             if tally.has(kind) and (
-                families.keys() == {kind.family} == {"numbers"} or 2 * tally.cells[kind] > families.total()
+                {*families} == {kind.family} == {"numbers"} or 2 * tally.cells[kind] > families.total()
             ):
-                return f"Read {self.name!r} as text, {why.format(tally.example([kind]))}."
-        if usual not in ("text", "booleans") and families[usual] >= STRAY_SHARE * families.total():
-            example = tally.example([kind for kind in Kind if kind.family not in (usual, "nothing")])
-            return f"Read {self.name!r} as text, since it mixes {usual} with cells like {example}."
-        return None
+                return why, [kind]
+        if (usual := _usual(families)) in ("text", "booleans") or families[usual] < STRAY_SHARE * families.total():
+            return None
+        return f"since it mixes {usual} with cells like {{}}", _other_kinds(usual)
+
+
+def _usual(families: Counter[str]) -> str:
+    """The commonest family that a word would be a stray in, if there is one."""
+    return max(families, key=lambda own: (own not in ("text", "booleans"), families[own]))
+
+
+def _other_kinds(wanted: str) -> list[Kind]:
+    return [kind for kind in Kind if kind.family not in (wanted, "nothing")]
 
 
 def _are_strays(others: int, usual: int, one_word: bool) -> bool:

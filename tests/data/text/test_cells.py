@@ -37,7 +37,9 @@ def column(*cells, delimiter=";"):
         (["1,5", "-0,25", "3", "1,234", "1.234,5"], pa.array([1.5, -0.25, 3, 1.234, 1234.5])),
         (["1,234,567", "1,234", "12"], pa.array([1234567, 1234, 12])),
         (["1,234.5", "1.234"], pa.array([1234.5, 1.234])),
-        (["1.234", "2"], pa.array([1.234, 2])),
+        (["1.234", "0.500"], pa.array([1.234, 0.5])),
+        (["1", "T1", "2", "T2"], pa.array(["1", "T1", "2", "T2"])),
+        (["1970-01-01 00:00:01 UTC"], pa.array([10**6], pa.timestamp("us", "UTC"))),
         (["NA", "DE", "?", "", " null "], pa.array(["NA", "DE", "?", None, "null"])),
         (["yes", "no"], pa.array(["yes", "no"])),
         (["True", "FALSE", "true", "NA"], pa.array([True, False, True, None])),
@@ -49,7 +51,7 @@ def column(*cells, delimiter=";"):
         (["1970-01-02", "9999-01-01 01:00:00.0"], pa.array([dt.datetime(1970, 1, 2), dt.datetime(9999, 1, 1, 1)])),
         (["1970-01-01T00:00:00.000000001"], pa.array([1], pa.timestamp("ns"))),
         (["1970-01-01 09:00+09:00", "1970-01-01T00:00:01Z"], pa.array([0, 10**6], pa.timestamp("us", "UTC"))),
-        (["09:30", "23:59:59.5"], pa.array([dt.time(9, 30), dt.time(23, 59, 59, 500000)])),
+        (["9:30", "23:59:59.5"], pa.array([dt.time(9, 30), dt.time(23, 59, 59, 500000)])),
     ],
 )  # fmt: skip
 def test_types_and_values(cells, values, read):
@@ -87,7 +89,7 @@ def test_a_fraction_after_a_million_whole_numbers(read):
         (["2024-01-31"] * 30 + ["2024-02-30", "2024-01-01"], ["'2024-02-30' in line 32 "]),
         (["1.5", "2.5", "3,5"], ["'3,5' in line 4 ", "--decimal"]),
         (["1,234", "12"], ["'1,234' in line 2 ", "thousands or a fraction", "--decimal"]),
-        (["12", *["1.234"] * 30], ["thousands or a fraction"]),
+        (["950", "1.200"], ["thousands or a fraction"]),
     ],
 )
 def test_what_could_be_misread_is_refused(cells, words, read, short_spans):
@@ -112,6 +114,14 @@ def test_options_settle_doubts(cells, options, values, read):
 
 def test_other_columns_tell_the_decimal_mark(read):
     assert read("a;b;c\n0,5;1,234;1.234\n").to_pylist() == [{"a": 0.5, "b": 1.234, "c": 1234}]
+
+
+def test_a_point_is_not_lightly_taken_for_thousands(read, text_file):
+    assert "--decimal" in refusal(read, 'price,ids\n1.250,"1,2"\n')
+    assert "--decimal" in refusal(fit, [text_file("x;y\n1,5;a\n", "a.csv"), text_file("x,y\n1.234,b\n", "b.csv")])
+    path = text_file("x;y\n900;a\n1.500;b\n")
+    assert fit(path, decimal=",").predict(path).tolist() == ["a", "b"]
+    assert "5'11" in refusal(read, column("6", "5'11"), as_number="x")
 
 
 def test_a_stray_word_in_a_column_that_is_not_used_does_no_harm(text_file):
@@ -177,8 +187,12 @@ def test_kept_columns_keep_their_spelling(text_file, tmp_path):
 
 
 def test_an_output_never_replaces_a_shard_of_text(text_file):
-    first, second = (text_file("x,y\n1,a\n2,b\n", name) for name in ("a.csv", "b.csv"))
-    assert "holds other data" in refusal(fit(second).predict_to, second, first)
+    first, second = (text_file("prediction_date,y\n1,a\n2,b\n", name) for name in ("a.csv", "b.csv"))
+    model = fit(second)
+    assert "holds other data" in refusal(model.predict_to, second, first)
+    assert "holds other data" in refusal(model.save, first)
+    for _ in range(2):
+        model.predict_to(second, first.with_name("scores.csv"), proba=True)
 
 
 WRITERS = {

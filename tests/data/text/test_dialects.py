@@ -138,6 +138,8 @@ def test_compressed_text(ending, encoding, text_file, tmp_path, short_spans):
         ("sep=;\nx;y\n1,5;a b\n2;é\n", {}),
         ('  x    y\n1.5  "a b" \n  2    é\n', {}),
         ('1.5   \t"a b"\n2  \té\n', {"column_names": "x,y"}),
+        ("\n" * 400 + TEXT, {}),
+        ('# x y\n1.5 "a b"\n2 é\n', {}),
         ("x\x01y\n1.5\x01a b\n2\x01é\n", {}),
         ("x,y,\n1.5,a b\n2,é\n", {}),
         ("x,y\n1.5,a b,\n2,é,\n", {}),
@@ -155,7 +157,9 @@ def test_other_layouts(text, options, read):
     assert read(text, **options).to_pydict() == TABLE
 
 
-@pytest.mark.parametrize("text", [",x,y\n0,1.5,a b\n1,2,é\n", '"x" "y"\n"1" 1.5 "a b"\n"2" 2 "é"\n'])
+@pytest.mark.parametrize(
+    "text", [",x,y\n0,1.5,a b\n1,2,é\n", '"x" "y"\n"1" 1.5 "a b"\n"2" 2 "é"\n', ",,x,y\n0,0,1,a\n0,1,2,b\n"]
+)
 def test_the_row_names_of_pandas_and_r_are_no_feature(text, text_file):
     assert fit(text_file(text)).features == ["x"]
 
@@ -170,6 +174,10 @@ def test_the_row_names_of_pandas_and_r_are_no_feature(text, text_file):
         ("x,y\n1,y\n2,n\n", ["x", "y"]),
         ("x,z,2024\n1,2,3\n", ["x", "z", "2024"]),
         ("name\nNew York\nOslo\nRome\n", ["name"]),
+        ("1,2,a\n", ["column_1", "column_2", "column_3"]),
+        ("x\n1,5\n2,5\n", ["x"]),
+        ("when\n2024-01-01 10:00\n", ["when"]),
+        ("a;b\n1 234,5;1 000\n2 345,5;2 000\n", ["a", "b"]),
         ("id,tags\n1,a|b|c|d\n2,e|f|g|h\n", ["id", "tags"]),
     ],
 )
@@ -239,6 +247,39 @@ def test_a_folder_of_text_shards(text_file, tmp_path):
     for name, text in {"d.csv": "x,y\n", "000000_0": "", "README.md": "# Data", "a.csv.crc": "\0"}.items():
         text_file(text, f"lake/{name}")
     assert as_read(tmp_path / "lake", tmp_path).to_pydict() == {"x": [1, 2.5, None], "y": ["a", "b", "c"]}
+
+
+@pytest.mark.parametrize("lone", ["5,c\n", "?,c\n"])
+def test_a_shard_of_one_row_is_never_taken_for_a_header(lone, text_file, tmp_path):
+    last = text_file(lone, "b.csv")
+    assert len(as_read([text_file("1,a\n3,b\n", "a.csv"), last], tmp_path)) == 3
+    assert "b.csv" in refusal(as_read, [text_file("x,y\n1,a\n", "a.csv"), last], tmp_path)
+
+
+def test_names_for_a_file_of_words_need_to_know_of_its_header(read):
+    assert "--no-header" in refusal(read, "red,cat\nblue,dog\n", column_names="x,y")
+
+
+def test_data_with_no_header_keeps_its_first_rows(read):
+    assert len(read("NA,,,\n1,1,2,3\n2,4,5,6\n")) == 3
+    assert len(read(",\n1,2\n,\n3,4\n")) == 4
+
+
+def test_columns_with_no_names_may_not_shift(text_file):
+    model = fit(text_file("a,1,100\nb,29,101\n"), "column_1", ignore=["column_3"])
+    assert "shifted" in refusal(model.predict, text_file("1,100\n29,101\n"))
+
+
+def test_a_row_of_missing_features_is_predicted(text_file):
+    model = fit(text_file("a,b,c,d,y\n1,1,1,1,p\n2,2,2,2,q\n"))
+    assert len(model.predict(text_file("a,b,c,d\n1,1,1,1\n,,,\n2,2,2,2\n"))) == 3
+    assert len(model.predict(text_file("a,b,c,d,y\n1,1,1,1,p\n,,,,\n2,2,2,2,q\n"))) == 2
+
+
+def test_the_quotes_of_spark_and_r(read, short_spans):
+    spark = 'x,y\n1,"say \\"hi\\", then \\"bye\\""\n2,"C:\\"\n'
+    assert read(spark)["y"].to_pylist() == ['say "hi", then "bye"', "C:\\"]
+    assert read('"x","y"\n1,"NA"\nNA,NA\n2,"DE"\n').to_pydict() == {"x": [1, None, 2], "y": ["NA", None, "DE"]}
 
 
 def test_an_option_for_text_is_refused_with_no_text():
