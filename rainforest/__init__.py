@@ -13,17 +13,20 @@ if TYPE_CHECKING:
     from rainforest.data.quest import generate
     from rainforest.data.writing import shard
     from rainforest.learners.tree import train
+    from rainforest.learners.tuning import cross_validate, tune
     from rainforest.model.model import Model, load
 
-__all__ = ["Model", "RainforestError", "generate", "load", "shard", "train"]
+__all__ = ["Model", "RainforestError", "cross_validate", "generate", "load", "shard", "train", "tune"]
 
 # These load on first use, so that `rainforest --help` need not wait for numba.
 _HOMES = {
     "Model": "model.model",
+    "cross_validate": "learners.tuning",
     "generate": "data.quest",
     "load": "model.model",
     "shard": "data.writing",
     "train": "learners.tree",
+    "tune": "learners.tuning",
 }
 
 

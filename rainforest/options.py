@@ -7,7 +7,7 @@ import os
 import re
 import reprlib
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -28,6 +28,8 @@ Kind = Literal[
     "names",
     "delimiter",
     "encoding",
+    "label",
+    "weights",
 ]
 
 SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
@@ -59,6 +61,8 @@ class Declaration:
             "flag": "True or False",
             "size": "a size such as 512MiB or 2GB, or a count of bytes",
             "scheduler": "the address of a Dask scheduler, or a Dask Client",
+            "label": "a class",
+            "weights": "balanced, or weights from 0 up by class, such as {'yes': 5}; on the command line, yes=5,no=1",
             "texts": "a string, or a list of them",
             "names": "a list of names, or one string with commas between them",
             "delimiter": "one ASCII character, tab or space",
@@ -76,12 +80,18 @@ class Declaration:
                 return int(value)
             case "rows" if is_number and not is_whole and 0 < value <= 1:
                 return float(value)
-            case "number" if is_number and self.least <= value <= min(self.most, sys.float_info.max):
+            case "number" if is_number and self.least <= _plain(value) <= min(self.most, sys.float_info.max):
                 return float(value)
             case "column" if isinstance(value, str):
                 return str(value)
             case "columns" | "texts" if isinstance(value, str):
                 return (str(value),)
+            case "label" if not isinstance(value, list | tuple | set | dict):
+                return _plain(value)
+            case "weights" if isinstance(value, str) and value == "balanced":
+                return value
+            case "weights" if isinstance(value, Mapping) and value and all(map(_is_weight, value.values())):
+                return {_plain(label): float(weight) for label, weight in value.items()}
             case "names" if isinstance(value, str):
                 return tuple(name.strip() for name in value.split(","))
             case "delimiter" if isinstance(value, str) and _is_delimiter(letter := SPELT_DELIMITERS.get(value, value)):
@@ -102,6 +112,16 @@ class Declaration:
                 return value
         hint = nearest(value, self.choices) if isinstance(value, str) else ""
         raise OptionError(f"{name} must be {self.describe()}, not {reprlib.repr(value)}. {hint}".rstrip())
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's scalars as Python's."""
+    is_time = getattr(getattr(value, "dtype", None), "kind", "") == "M"
+    return str(value) if is_time else value.item() if hasattr(value, "item") else value
+
+
+def _is_weight(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and (value == 0 or 1e-100 < float(value) < 1e100)
 
 
 def _is_delimiter(letter: str) -> bool:
@@ -137,6 +157,11 @@ TEXT_OPTIONS = (
 )
 DATA_OPTIONS = ("where", *TEXT_OPTIONS)
 WORK_OPTIONS = ("n_jobs", "memory", "scratch", "progress")
+TUNABLE_OPTIONS = (
+    *("max_depth", "max_leaf_nodes", "min_samples_split", "min_samples_leaf", "min_impurity_decrease"),
+    *("prune", "ccp_alpha", "algorithm", "criterion", "class_weight", "balance"),
+)
+CLASS_METRICS, NUMBER_METRICS = ("log_loss", "accuracy", "auc", "average_precision", "f1"), ("rmse", "mae", "r2")
 READING_OPTIONS = (*DATA_OPTIONS, *WORK_OPTIONS)
 
 
@@ -145,21 +170,36 @@ class Options:
     """The checked options of one training run."""
 
     learner: str = _option("tree", "choice", "The kind of model.", "tree")
-    algorithm: str = _option("cart", "choice", "The kind of tree: CART splits a node in two.", "cart")
+    algorithm: str = _option(
+        "cart", "choice",
+        "cart splits a node in two. id3 and c45 are for classes, and give each category a branch; c45 chooses by gain "
+        "ratio.",
+        "cart", "id3", "c45",
+    )  # fmt: skip
     task: str = _option(
         "auto", "choice",
         "With auto, text, booleans and numbers with two values are classes, and other numbers are regression. "
         "Whole numbers with 3 to 100 values could be either, so they need task or criterion.",
         "auto", "classification", "regression",
     )  # fmt: skip
+    positive_class: Any = _option(None, "label", "Of two classes. Default: the later in sorted order.")
     features: tuple[str, ...] | None = _option(None, "columns", "The columns to learn from. Default: all usable ones.")
     ignore: tuple[str, ...] | None = _option(None, "columns", "Columns to leave out.")
     categorical: tuple[str, ...] | None = _option(
         None, "columns", "Columns whose values are categories with no order. Text always is."
     )
     weight: str | None = _option(None, "column", "A column of row weights. A row of weight 0 is skipped.")
+    class_weight: Any = _option(
+        None, "weights", "Multiplies the weights of rows. balanced gives each class the same total."
+    )
+    balance: str | None = _option(
+        None, "choice",
+        "under keeps about as many rows of each class as the rarest has. over weighs each class up to the commonest.",
+        "under", "over",
+    )  # fmt: skip
     criterion: str | None = _option(
-        None, "choice", "The impurity to reduce. Default: gini for classes, squared_error for numbers.",
+        None, "choice",
+        "The impurity to reduce. Default: gini for classes, entropy for id3 and c45, squared_error for numbers.",
         "gini", "entropy", "squared_error",
     )  # fmt: skip
     split_method: str = _option(
@@ -171,13 +211,24 @@ class Options:
         None, "integer", f"For ss: the most intervals of a column. Default: {DEFAULT_BINS}.", least=2, most=16384
     )
     max_depth: int | None = _option(None, "integer", "The most splits from root to leaf. Default: no limit.", least=1)
+    max_leaf_nodes: int | None = _option(
+        None, "integer", "The most leaves: the leaf of greatest gain is split first. Default: no limit.", least=2
+    )
     min_samples_split: float = _option(2, "rows", "The fewest rows in a node that is split.", least=2)
-    min_samples_leaf: float = _option(1, "rows", "The fewest rows in a leaf.", least=1)
+    min_samples_leaf: float | None = _option(
+        None, "rows", "The fewest rows in a leaf. Default: 1, and 2 for c45.", least=1
+    )
     min_impurity_decrease: float = _option(
         0.0, "number", "The least decrease of impurity, times the node's share of all weight, that earns a split."
     )
-    prune: str = _option("none", "choice", "How to prune the grown tree.", "none")
-    random_state: int = _option(0, "integer", "The seed of the samples. Only ss lets them change the tree.")
+    prune: str = _option(
+        "auto", "choice",
+        "auto is mdl with two safeguards; but cost_complexity with ccp_alpha, pessimistic for c45, and none for id3 or "
+        "with max_leaf_nodes.",
+        "auto", "none", "mdl", "pessimistic", "cost_complexity",
+    )  # fmt: skip
+    ccp_alpha: float | None = _option(None, "number", "For cost_complexity: the cost of a leaf. Default: 0.")
+    random_state: int = _option(0, "integer", "The seed of folds, of undersampling, and of the bins of ss.")
 
     where: tuple[str, ...] | None = _option(
         None, "texts", 'Read only the rows that pass all these conditions, such as "month <= 10".', decides_model=False
@@ -260,13 +311,20 @@ class Options:
             raise OptionError("missing is not valid text. Type it in the terminal's own encoding.")
         for name in set(self.as_text or ()) & set(self.as_number or ()):
             raise OptionError(f"Column {name!r} is given both as as_text and as as_number. Keep one of the two.")
+        if self.ccp_alpha and self.prune not in ("auto", "cost_complexity"):
+            raise OptionError(f"ccp_alpha applies only to prune cost_complexity, not {self.prune}. Drop one.")
+        if self.class_weight == "balanced" and self.balance is not None:
+            raise OptionError("class_weight balanced and balance would each balance the classes. Keep one.")
+        if self.algorithm != "cart" and self.criterion not in (None, "entropy"):
+            raise OptionError(f"algorithm {self.algorithm} uses entropy, not criterion {self.criterion}. Drop one.")
         if self.task not in ("auto", self.stated_task):
-            raise OptionError(f"criterion {self.criterion} is for {self.stated_task}, not {self.task}. Change one.")
+            cause = f"criterion {self.criterion}" if self.algorithm == "cart" else f"algorithm {self.algorithm}"
+            raise OptionError(f"{cause} is for {self.stated_task}, not {self.task}. Change one.")
 
     @property
     def stated_task(self) -> str:
         """The task as far as the options settle it; else "auto"."""
-        if self.criterion is None:
+        if self.criterion is None and self.algorithm == "cart":
             return self.task
         return "regression" if self.criterion == "squared_error" else "classification"
 

@@ -10,7 +10,7 @@ from tables import as_read, fit, saved_bytes, write_shards
 from rainforest.data import blocks, dataset, outline, survey
 from rainforest.data.text import scan, shard
 from rainforest.grow import limits, spies, stage
-from rainforest.learners import tree
+from rainforest.learners import fitting, tree
 from rainforest.runtime.jit import compile_all
 
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -33,7 +33,7 @@ def real_data():
 def limit(monkeypatch):
     """Override some of the grower's limits."""
     overrides = {}
-    monkeypatch.setattr(tree, "limits_for", lambda *facts: replace(limits.limits_for(*facts), **overrides))
+    monkeypatch.setattr(fitting, "limits_for", lambda *facts: replace(limits.limits_for(*facts), **overrides))
     return overrides.update
 
 
@@ -95,7 +95,7 @@ class Lake(NamedTuple):
 
     @property
     def command(self):
-        return "train", self.folder, "--target", "y", "--max-depth", self.options["max_depth"]
+        return "train", self.folder, "--target", "y", "--prune", "none", "--max-depth", self.options["max_depth"]
 
 
 @pytest.fixture(scope="session")

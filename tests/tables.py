@@ -11,7 +11,8 @@ import rainforest
 
 
 def fit(data, target="y", **options):
-    return rainforest.train(data, target, progress=False, **options)
+    """Unpruned, unless told otherwise."""
+    return rainforest.train(data, target, **{"progress": False, "prune": "none"} | options)
 
 
 def saved_bytes(model, folder):

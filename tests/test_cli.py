@@ -30,7 +30,7 @@ def folder(tmp_path_factory):
 
 
 def test_the_command_line_trains_what_python_does(folder, tmp_path):
-    options = {"max_depth": 8, "min_samples_leaf": 0.001, "categorical": ["car", "zipcode"]}
+    options = {"max_depth": 8, "min_samples_leaf": 0.001, "categorical": ["car", "zipcode"], "prune": "none"}
     model = rainforest.train(folder / "raw", "label", **options)
     assert saved_bytes(model, tmp_path) == (folder / "model.rf").read_bytes()
     stats = json.loads((folder / "stats.json").read_text())
@@ -45,6 +45,15 @@ def test_evaluate_describe_and_predict(folder):
     lines = run("predict model.rf data --out - --keep age --proba", folder).stdout.splitlines()
     assert lines[0] == '"age","prediction","proba_A","proba_B"'
     assert [int(line.split(",")[0]) for line in lines[1:]] == pq.read_table(folder / "raw")["age"].to_pylist()
+
+
+def test_cv_tune_and_a_report(folder, tmp_path):
+    scores = json.loads(run("cv data --target label --folds 3 --class-weight A=2 --json", folder).stdout)
+    assert scores["rows"] == 5000 and scores["accuracy"] > 0.98
+    command = f"tune data --target label --grid max-depth=1,none --validation 0.2 --out {tmp_path}/best.rf --json"
+    assert json.loads(run(command, folder).stdout)["best_options"] == {"max_depth": None}
+    assert "AUC" in run(f"evaluate {tmp_path}/best.rf data --threshold 0.3 --report {tmp_path}/a.html", folder).stdout
+    assert "elevel" in (tmp_path / "a.html").read_text()
 
 
 @pytest.mark.parametrize(
@@ -64,6 +73,8 @@ def test_evaluate_describe_and_predict(folder):
         ("predict raw/part-00000.parquet model.rf --out -", "not a model"),
         ("train data --target label --out -", "name of a file"),
         ("shard data --out data/again", "each row twice"),
+        ("tune data --target label --grid max_depth=deep", "Cannot understand --grid"),
+        ("evaluate model.rf data --report model.rf", "would overwrite"),
         ("describe stats.json", "not a whole rainforest model"),
         ("generate --out data --rows 10", "already holds"),
         ("generate --out new --rows 10 --function 11", "from 1 to 10"),
@@ -84,6 +95,7 @@ def test_a_mistake_gets_words_and_harms_nothing(command, words, folder):
     [
         ("train --help", {"numba", "numpy", "pyarrow"}),
         ("train data --target label --out other.rf", {"pandas", "sklearn"}),
+        ("evaluate model.rf data", {"pandas", "sklearn"}),
         ("predict model.rf data --out scores.parquet --proba", {"pandas", "sklearn"}),
     ],
 )

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rainforest.data.codebook import Codebook
+from rainforest.data.codebook import MISSING_CODE, Codebook
+from rainforest.data.keys import Keys
 from rainforest.runtime.arrays import Array, allocate
 from rainforest.runtime.jit import kernel, part
 
@@ -32,6 +33,8 @@ class Block(NamedTuple):
     labels: Array  # uint16 positions among the classes
     targets: Array  # float64, for regression
     weights: Array  # float64, unless all rows weigh the same
+    folds: Array  # uint16, for cross-validation
+    numbers: Array  # int64 places among all the rows, for random draws
 
     @property
     def rows(self) -> int:
@@ -68,6 +71,16 @@ def join(blocks: Sequence[Block]) -> Block:
 def rows_per_block(columns: int, row_bytes: float, room: int) -> int:
     fitting = min(MAX_BLOCK_VALUES // max(columns, 1), int(room / max(row_bytes, 1)))
     return min(MAX_BLOCK_ROWS, max(fitting, MIN_BLOCK_ROWS))
+
+
+def keys_in(block: Block, book: Codebook, column: int) -> Keys:
+    """Of a whole column. A bin stands as its least key."""
+    codes, slot = block.codes[column], book.slot[column]
+    if book.listed[column]:
+        values = book.segments_of(column)["key"].take(codes - 1, mode="clip")
+    else:
+        values = block.narrow[slot] if slot >= 0 else block.wide[~slot]
+    return Keys(values, codes == MISSING_CODE)
 
 
 @kernel

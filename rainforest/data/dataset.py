@@ -9,9 +9,11 @@ import numpy as np
 from rainforest.data.blocks import Block, Stored, join
 from rainforest.data.codebook import Codebook
 from rainforest.data.encoding import Encoded, Order, Recipe, encode_draft, listed_levels, make_codebook
+from rainforest.data.folds import MAX_FOLDS, Folds
 from rainforest.data.outline import Outline, gather_vocabularies, sample_of
 from rainforest.data.schema import Column
 from rainforest.data.vocabulary import Vocabulary, hashes
+from rainforest.errors import DataError, counted
 from rainforest.options import Options
 from rainforest.runtime.arrays import Array, offsets
 from rainforest.runtime.progress import Progress
@@ -34,17 +36,21 @@ class Dataset:
     heaviest: float | None  # None if all rows weigh the same
     spilled_bytes: int
     fingerprint: str | None  # of all that the model depends on, if there is a checkpoint to compare it with
-
-    @property
-    def rows(self) -> int:
-        return sum(block.rows for block in self.blocks)
+    rows: int
+    folds: list[str]  # the names of those that can be held out
 
     @property
     def target_varies(self) -> bool:
-        return len(self.class_rows) > 1 if len(self.class_rows) else self.target_range[0] < self.target_range[1]
+        return (
+            int(np.count_nonzero(self.class_rows)) > 1
+            if len(self.class_rows)
+            else self.target_range[0] < self.target_range[1]
+        )
 
 
-def encode_dataset(outline: Outline, options: Options, team: Team, progress: Progress) -> Dataset:
+def encode_dataset(
+    outline: Outline, options: Options, team: Team, progress: Progress, folds: Folds | None, numbered: bool
+) -> Dataset:
     census, fields = outline.census, [outline.roles.features[column] for column in outline.kept]
     with progress.phase("encode", outline.rows):
         vocabularies = gather_vocabularies(outline.categorical, census.drafts, team)
@@ -55,6 +61,7 @@ def encode_dataset(outline: Outline, options: Options, team: Team, progress: Pro
         book = make_codebook(features, [codings[column] for column in outline.kept], narrow)
         if outline.roles.target.categorical:
             vocabularies[len(outline.roles.features)] = Vocabulary.of(outline.target.levels)
+        fold_names = [] if folds is None else _name_folds(folds, outline, vocabularies, team)
 
         heaviest = census.heaviest if census.weighted else None
         recipe = Recipe(
@@ -65,6 +72,9 @@ def encode_dataset(outline: Outline, options: Options, team: Team, progress: Pro
             None if outline.class_coding is None else outline.class_coding.segments,
             weighted=heaviest is not None,
             fingerprinted=options.checkpoint is not None,
+            folds=folds,
+            numbered=numbered,
+            seed=options.random_state,
         )
         samples, total = _encode(recipe, census.drafts, options, team, progress)
     fingerprint = _fingerprint([*features, outline.target], book, total) if recipe.fingerprinted else None
@@ -79,7 +89,26 @@ def encode_dataset(outline: Outline, options: Options, team: Team, progress: Pro
         heaviest,
         total.spilled_bytes,
         fingerprint,
+        outline.rows,
+        fold_names,
     )
+
+
+def _name_folds(folds: Folds, outline: Outline, vocabularies: dict[int, Vocabulary], team: Team) -> list[str]:
+    """If they come from a column, this adds its vocabulary."""
+    if folds.column is None:
+        return [str(number + 1) for number in range(folds.count or 1)]
+    census, column = outline.census, len(outline.roles.features) - 1
+    if census.present[column] < outline.rows:
+        raise DataError(
+            f"fold_column {folds.column!r} has missing values. Fill them, or leave those rows out with where."
+        )
+    if not 2 <= (count := census.levels(column)) <= MAX_FOLDS:
+        raise DataError(
+            f"fold_column {folds.column!r} has {counted(count, 'value')}. Give one with 2 to {MAX_FOLDS:,}."
+        )
+    vocabularies |= gather_vocabularies([column], census.drafts, team)
+    return Column(folds.column, outline.roles.features[column].type, vocabularies[column].levels).level_names()
 
 
 def _encode(

@@ -17,6 +17,7 @@ from rainforest.data.codebook import (
     spread_segments,
 )
 from rainforest.data.drafts import Draft, assign_slots
+from rainforest.data.folds import Folds
 from rainforest.data.keys import Keys, from_keys
 from rainforest.data.schema import Column, translate
 from rainforest.data.survey import Survey
@@ -74,6 +75,9 @@ class Recipe:
     class_segments: Array | None  # None for regression
     weighted: bool
     fingerprinted: bool
+    folds: Folds | None
+    numbered: bool  # whether rows keep their numbers
+    seed: int
 
 
 class Order(NamedTuple):
@@ -104,7 +108,7 @@ class Encoded(NamedTuple):
 
 def encode_draft(store: Store, order: Order, recipe: Recipe) -> tuple[Block, Encoded]:
     """Task: replace a stored draft by its block. Returns its rows in the sample too."""
-    block = _to_block(store.get(f"draft-{order.draft.name}"), recipe)
+    block = _to_block(store.get(f"draft-{order.draft.name}"), order.first_row, recipe)
     spilled_bytes = store.put(f"block-{order.draft.name}", block)
     encoded = Encoded(
         np.bincount(block.labels.ravel(), minlength=len(recipe.target.levels or ())),
@@ -117,7 +121,7 @@ def encode_draft(store: Store, order: Order, recipe: Recipe) -> tuple[Block, Enc
     return sample, encoded
 
 
-def _to_block(draft: Draft, recipe: Recipe) -> Block:
+def _to_block(draft: Draft, first_row: int, recipe: Recipe) -> Block:
     def keys_of(column: int) -> Keys:
         if column not in recipe.vocabularies:
             return draft.keys(column)
@@ -136,7 +140,18 @@ def _to_block(draft: Draft, recipe: Recipe) -> Block:
     narrow, wide = (_stack(array, raw, recipe.vocabularies) for array in (draft.narrow, draft.wide))
     labels, targets = _encode_target(keys_of(len(draft.slots)), recipe)
     weights = draft.weights[None] if recipe.weighted and draft.weights is not None else np.empty((0, rows))
-    return Block(codes, narrow, wide, labels, targets, weights)
+    folds, numbers = np.empty((0, rows), np.uint16), np.empty((0, rows), np.int64)
+    if recipe.folds is not None:
+        by_column = recipe.folds.column is not None
+        own = (
+            keys_of(len(draft.slots) - 1).values
+            if by_column
+            else recipe.folds.at_random(first_row + np.arange(rows), recipe.seed)
+        )
+        folds = own.astype(np.uint16)[None]
+    if recipe.numbered:
+        numbers = first_row + np.arange(rows)[None]
+    return Block(codes, narrow, wide, labels, targets, weights, folds, numbers)
 
 
 def _stack(drafted: Array, raw: dict[int, Array], translated: Collection[int]) -> Array:

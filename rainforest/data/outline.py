@@ -53,7 +53,8 @@ def outline_dataset(source: Source, roles: Roles, options: Options, team: Team, 
     census = _read(source, roles, options, team, progress)
     left_out = roles.left_out | _identifiers(roles, census, options)
     _check_categories(roles, census, source.origin, lambda name: name not in left_out)
-    kept = [number for number, feature in enumerate(roles.features) if feature.name not in left_out]
+    unused = {*left_out, roles.fold}
+    kept = [number for number, feature in enumerate(roles.features) if feature.name not in unused]
     if not kept:
         raise DataError(f"Only identifiers are left to learn from in {source.origin}. Name one as categorical.")
 
@@ -149,7 +150,7 @@ def _asked_for(options: Options) -> set[str]:
 
 
 def _identifiers(roles: Roles, census: Census, options: Options) -> dict[str, str]:
-    asked_for, found = _asked_for(options), {}
+    asked_for, found = {*_asked_for(options), roles.fold}, {}
     for number, feature in enumerate(roles.features):
         if feature.categorical and feature.name not in asked_for:
             present = census.present[number]

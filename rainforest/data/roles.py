@@ -1,6 +1,7 @@
 """Which column is what in a training run, settled from the options and the files' footers."""
 
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
@@ -31,6 +32,7 @@ class Roles:
     target: Field
     weight: str | None
     left_out: dict[str, str]  # name: why
+    fold: str | None  # it is read as the last of the features, but is none
 
     @property
     def names(self) -> list[str]:
@@ -38,19 +40,26 @@ class Roles:
         return [field.name for field in (*self.features, self.target)] + weight
 
 
-def wanted_for_training(target: str, options: Options) -> Wanted:
+def wanted_for_training(target: str, options: Options, fold: str | None) -> Wanted:
     if not isinstance(target, str):
         raise OptionError(f"target must be the name of a column, not of type {type(target).__name__}.")
-    named = _named(target, options)
-    for one, other in (("target", "weight"), ("target", "features"), ("weight", "features")):
+    named = _named(target, options, fold)
+    for one, other in itertools.combinations(("target", "weight", "fold_column", "features"), 2):
         for name in set(named[one]) & set(named[other]):
             raise OptionError(f"Column {name!r} is given both as {one} and as {other}. Keep one of the two.")
-    used = {*named["target"], *named["weight"], *({*named["features"], *named["categorical"]} - {*named["ignore"]})}
-    return Wanted(used, options.features is None, {*named["ignore"]}, lenient={*named["categorical"]})
+    used = {
+        *named["target"],
+        *named["weight"],
+        *named["fold_column"],
+        *({*named["features"], *named["categorical"]} - {*named["ignore"]}),
+    }
+    return Wanted(
+        used, options.features is None, {*named["ignore"]}, lenient={*named["categorical"], *named["fold_column"]}
+    )
 
 
-def assign_roles(source: Source, target: str, options: Options) -> Roles:
-    for option, names in _named(target, options).items():
+def assign_roles(source: Source, target: str, options: Options, fold: str | None) -> Roles:
+    for option, names in _named(target, options, fold).items():
         for name in names:
             source.require(name, option)
     if source.rows == 0:
@@ -59,7 +68,7 @@ def assign_roles(source: Source, target: str, options: Options) -> Roles:
         raise DataError(f"Weight column {options.weight!r} of {source.origin} must hold numbers. Name another.")
 
     features, left_out = [], {}
-    taken = {target, options.weight, *(options.ignore or ())}
+    taken = {target, options.weight, fold, *(options.ignore or ())}
     for name in dict.fromkeys(source.names if options.features is None else options.features):
         if name in taken:
             continue
@@ -71,12 +80,15 @@ def assign_roles(source: Source, target: str, options: Options) -> Roles:
             features.append(_field(source, name, options))
     if not features:
         raise DataError(f"No column of {source.origin} is left to learn from. Keep one besides the target.")
-    return Roles(features, _field(source, target, options), options.weight, left_out)
+    if fold is not None:
+        features.append(_field(source, fold, replace(options, categorical=(fold,))))
+    return Roles(features, _field(source, target, options), options.weight, left_out, fold)
 
 
-def _named(target: str, options: Options) -> dict[str, tuple[str, ...]]:
+def _named(target: str, options: Options, fold: str | None) -> dict[str, tuple[str, ...]]:
+    singles = {"target": target, "weight": options.weight, "fold_column": fold}
     lists = {option: getattr(options, option) or () for option in ("features", "ignore", "categorical")}
-    return {"target": (target,), "weight": () if options.weight is None else (options.weight,), **lists}
+    return {option: () if name is None else (name,) for option, name in singles.items()} | lists
 
 
 def _field(source: Source, name: str, options: Options) -> Field:

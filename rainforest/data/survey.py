@@ -10,7 +10,7 @@ from numba import int64, uint64
 from rainforest.data.blocks import Stored
 from rainforest.data.drafts import Draft
 from rainforest.runtime.arrays import Array
-from rainforest.runtime.hashing import GOLDEN, scramble
+from rainforest.runtime.hashing import GOLDEN, draws
 from rainforest.runtime.jit import kernel
 from rainforest.runtime.store import Store
 
@@ -62,8 +62,7 @@ def sample_rows(firsts: Array, size: int, seed: int) -> list[Array]:
     rows = int(firsts[-1])
     runs = np.arange(min(size, rows) + 1)
     starts = runs * rows // max(len(runs) - 1, 1)
-    draws = scramble(scramble(np.array([seed])) + runs[1:].astype(np.uint64))
-    chosen = starts[:-1] + (draws >> np.uint64(1)).astype(np.int64) % np.diff(starts)
+    chosen = starts[:-1] + draws(runs[1:], seed) % np.diff(starts)
     by_block = np.split(chosen, np.searchsorted(chosen, firsts[1:-1]))
     return [(numbers - first).astype(np.uint32) for numbers, first in zip(by_block, firsts[:-1], strict=True)]
 

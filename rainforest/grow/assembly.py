@@ -1,6 +1,7 @@
 """Joining the pieces of a tree, breadth first, a stretch of nodes at a time. The tree need not fit in memory."""
 
 import itertools
+import secrets
 from collections import deque
 from collections.abc import Callable, Iterator
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from rainforest.grow.records import HANDED_ON
 from rainforest.model.file import GROUP_BYTES, node_bytes
-from rainforest.model.tree import LEAF, NODE, Tree
+from rainforest.model.tree import NODE, Tree
 from rainforest.runtime.arrays import Array, batches, offsets, runs
 from rainforest.runtime.memory import breathe
 from rainforest.runtime.store import Store
@@ -22,9 +23,10 @@ Pieces = Callable[[int], Tree]
 def breadth_first(pieces: Pieces, top: int, width: int, store: Store) -> Iterator[Tree]:
     """Consecutive stretches of the tree whose root is first in piece `top`, with `width` values for each node.
 
-    The addresses of the nodes that are next in line wait in the store.
+    None spans two levels. The addresses of the nodes that are next in line wait in the store.
     """
-    names = (f"queue-{number}" for number in itertools.count())
+    prefix = secrets.token_hex(6)
+    names = (f"queue-{prefix}-{number}" for number in itertools.count())
     queue: deque[str] = deque()
 
     def enqueue(addresses: Array) -> None:
@@ -38,9 +40,9 @@ def breadth_first(pieces: Pieces, top: int, width: int, store: Store) -> Iterato
         nodes, category_counts = _look_up(pieces, addresses)
         for some in batches(node_bytes(width, category_counts), GROUP_BYTES):
             yield _with_details(pieces, addresses[some], nodes[some], width, offsets(category_counts[some]))
-        inner = nodes["feature"] != LEAF
-        children = addresses[inner].repeat(2, axis=0)
-        children[:, PLACE] = (nodes["first_child"][inner][:, None] + np.arange(2)).ravel()
+        children = addresses.repeat(nodes["children"], axis=0)
+        firsts = nodes["first_child"].astype(np.int64)
+        children[:, PLACE] = runs(firsts, firsts + nodes["children"])
         enqueue(children)
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from rainforest.data.dataset import Dataset
+from rainforest.grow.draw import Draw
 from rainforest.grow.finisher import finish_part, piece_name
 from rainforest.grow.frontier import Frontier, concatenate, root_of
 from rainforest.grow.grower import Grower
@@ -22,13 +23,16 @@ from rainforest.runtime.team import Team
 
 
 class Coordinator:
-    """Grows the tree of one data set, which uses up its blocks."""
+    """Grows the tree of one data set, which uses up its blocks unless they are shared."""
 
-    def __init__(self, job: Job, dataset: Dataset, team: Team, journal: Journal, progress: Progress) -> None:
+    def __init__(
+        self, job: Job, dataset: Dataset, draw: Draw, team: Team, journal: Journal, progress: Progress
+    ) -> None:
         self.by_level: list[dict[str, int]] = []
         self._dataset, self._team, self._journal, self._progress = dataset, team, journal, progress
-        self._stage = Stage(job, dataset.blocks, team)
-        forecast = Forecaster(job, dataset.sample) if job.method == "spies" else None
+        self._shared = draw.shared
+        self._stage = Stage(job, dataset.blocks, team, draw)
+        forecast = Forecaster(job, dataset.sample, draw) if job.method == "spies" else None
         self._grower = Grower(job, self._stage, Records(1), forecast)
 
     @property
@@ -44,6 +48,8 @@ class Coordinator:
             top = self._grow_large_nodes(top)
             journal.save_top(top, surely=True)
             self._finish(top)
+            if self._shared:
+                self._stage.clear()
             heirs = [(entry.first_piece, entry.roots) for entry in journal.entries]
             journal.save_piece(TOP, top.records.to_piece(grower.job, heirs))
 

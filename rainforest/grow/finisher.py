@@ -62,10 +62,10 @@ class _Finisher:
             number, frontier, placement = stack.pop()
             rows = OwnRows(job, block, placement)
             grower, frontier = Grower(job, rows, Records(len(frontier))), _renumbered(frontier)
-            while 0 < len(frontier) <= limits.frontier_nodes and grower.records.nbytes <= limits.record_bytes:
+            while _fits(frontier, job) and grower.records.nbytes <= limits.record_bytes:
                 frontier = grower.step(frontier)
             heirs = []
-            for some in batches(np.ones(len(frontier)), limits.frontier_nodes // 2):
+            for some in batches(frontier.loads(job), limits.frontier_nodes // 2):
                 ranges = rows.placement(grower.records.history).ranges[frontier.ids[some]]
                 heirs.append((next(self.numbers), frontier.ids[some]))
                 stack.append((heirs[-1][0], frontier[some], Placement(placement.rows, ranges)))
@@ -91,6 +91,10 @@ class _Finisher:
     def _put(self, number: int, grower: Grower, heirs: list[tuple[int, Array]]) -> None:
         self._store.put(piece_name(number), grower.records.to_piece(self._job, heirs))
         self.stats += grower.stats
+
+
+def _fits(frontier: Frontier, job: Job) -> bool:
+    return len(frontier) == 1 or 0 < frontier.loads(job).sum() <= job.limits.frontier_nodes
 
 
 def _renumbered(roots: Frontier) -> Frontier:

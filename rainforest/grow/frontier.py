@@ -9,12 +9,15 @@ import numpy as np
 from rainforest.data.codebook import MISSING_CODE
 from rainforest.data.dataset import Dataset
 from rainforest.grow.job import Job
-from rainforest.model.tree import LEFT, RIGHT
-from rainforest.runtime.arrays import Array
+from rainforest.grow.worth import Family, two_way_impurities
+from rainforest.model.tree import LEFT, RIGHT, UNSEEN
+from rainforest.runtime.arrays import Array, offsets, runs
 from rainforest.splits.grid import FIRST, LAST, NO_CODES
 from rainforest.splits.scales import HIGH, LOW, first_scale, rescale
 from rainforest.splits.search import Splits
 from rainforest.splits.sums import LANES, ROWS, WEIGHT, Layout
+
+DISCOUNT = 2  # rows' impurity, for each category: as in Mallows' Cp, twice what chance adds
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,10 @@ class Frontier:
     extents: Array
     scales: Array
     spans: Array  # nodes x columns x 2: the codes that its rows can have
+    errors: Array  # regression: squared, in the units of a gain
+    misses: Array  # the splits in a row, just above it, that were worth nothing
+    bottlenecks: Array  # the least gain on its path
+    hopeless: Array  # whether pruning is sure to make it a leaf
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -52,7 +59,24 @@ class Frontier:
             impure = self.extents[:, LOW] < self.extents[:, HIGH]
         else:
             impure = np.count_nonzero(self.sums[:, LANES:], axis=1) > 1
-        return impure & (self.depths < job.max_depth) & (self.rows >= job.min_split_rows)
+        promising = ~self.hopeless & (self.bottlenecks >= job.cutoff)
+        return impure & promising & (self.depths < job.max_depth) & (self.rows >= job.min_split_rows)
+
+    def loads(self, job: Job) -> Array:
+        """For each node, half the children that it may have, and at least 1."""
+        if not job.rules.multiway:
+            return np.ones(len(self), np.int64)
+        spans = self.spans[:, job.book.categorical]
+        levels = (spans[..., LAST] - spans[..., FIRST] + 2).max(axis=1, initial=0)
+        return np.maximum(np.minimum(levels, self.rows * self.may_split(job)) // 2, 1).astype(np.int64)
+
+    def discounts(self, job: Job) -> Array:
+        """By chance alone, each category adds up to one row's two-way impurity to the best gain of its column."""
+        if job.standard.prune != "auto" or not job.book.categorical.any():
+            return np.zeros(len(self))
+        if job.layout.regression:
+            return DISCOUNT * self.errors / self.rows
+        return DISCOUNT * two_way_impurities(self.sums, job.rules.criterion) * self.sums[:, WEIGHT] / self.rows
 
     def spans_to_count(self, which: Array) -> Array:
         return np.where(which[:, None, None], self.spans, np.array(NO_CODES, np.int32))
@@ -75,20 +99,62 @@ def root_of(dataset: Dataset, layout: Layout) -> Frontier:
     extents = np.array([dataset.target_range])
     spans = np.full((1, len(dataset.features), 2), MISSING_CODE + 1, np.int32)
     spans[0, :, LAST] = dataset.book.segments["last"][dataset.book.first[1:] - 1]
-    zero = np.zeros(1, np.int64)
-    return Frontier(zero, zero, zero, zero, sums, extents, first_scale(dataset.heaviest), spans).rescaled(layout)
+    zero, scales = np.zeros(1, np.int64), first_scale(dataset.heaviest)
+    prospects = np.zeros(1), zero, np.full(1, np.inf), np.zeros(1, bool)
+    return Frontier(zero, zero, zero, zero, sums, extents, scales, spans, *prospects).rescaled(layout)
 
 
-def children_of(job: Job, nodes: Frontier, parents: Array, splits: Splits, first_id: int) -> Frontier:
-    """Two children for each of the nodes at these positions, which `splits` are for, numbered from `first_id`."""
-    children = nodes[parents.repeat(2)]
-    children.sums[LEFT::2] = splits.lefts
-    children.sums[RIGHT::2] -= splits.lefts
-    by_threshold = np.flatnonzero(~job.book.categorical[splits.tests["column"]])
-    tests = splits.tests[by_threshold]
-    for branch, end, code, tighter in ((LEFT, LAST, "left_code", np.minimum), (RIGHT, FIRST, "right_code", np.maximum)):
-        at = 2 * by_threshold + branch, tests["column"], end
-        children.spans[at] = tighter(children.spans[at], tests[code])
+def children_of(
+    job: Job, nodes: Frontier, parents: Array, splits: Splits, gains: Array, first_id: int
+) -> tuple[Frontier, Array]:
+    """The children of the nodes at these positions, numbered from `first_id`; and what each split is worth."""
+    tests, sizes = splits.tests, splits.tests["children"]
+    children = nodes[parents.repeat(sizes)]
+    _share_out(splits, children.sums)
+    _narrow(job, tests, children.spans)
+
+    errors = nodes.errors[parents]
+    explained = np.minimum(tests["gain"] + tests["discount"], errors) / np.where(errors > 0, errors, 1)
+    subsets = (tests["stop_category"] - tests["first_category"]) * (sizes == 2)
+    family = Family(nodes.sums[parents], children.sums, sizes, gains, explained, subsets)
+    worths = job.standard.worth(family, job.layout.regression)
+    misses = (children.misses + 1) * (worths <= 0).repeat(sizes)
+    reaches = children.extents[:, HIGH] / 2 - children.extents[:, LOW] / 2
+    hopeless = job.standard.is_hopeless(children.sums, job.rules.criterion, children.weights / job.root_weight, reaches)
     born = np.arange(len(children))
-    family = {"ids": first_id + born, "siblings": first_id + (born ^ 1), "parents": parents.repeat(2)}
-    return replace(children, depths=children.depths + 1, **family).rescaled(job.layout)
+    children = replace(
+        children,
+        ids=first_id + born,
+        siblings=first_id + (born ^ 1),
+        parents=parents.repeat(sizes),
+        depths=children.depths + 1,
+        misses=misses,
+        bottlenecks=np.minimum(children.bottlenecks, gains.repeat(sizes)),
+        hopeless=hopeless | (misses >= job.standard.patience),
+    )
+    return children.rescaled(job.layout), worths
+
+
+def _share_out(splits: Splits, sums: Array) -> None:
+    """Turn copies of the parents' sums into their children's."""
+    tests, firsts = splits.tests, offsets(splits.tests["children"])[:-1]
+    two_way = tests["children"] == 2
+    sums[firsts[two_way] + LEFT] = splits.lefts[two_way]
+    sums[firsts[two_way] + RIGHT] -= splits.lefts[two_way]
+    if not two_way.all():
+        tests, firsts = tests[~two_way], firsts[~two_way]
+        counts, saw_missing = tests["stop_category"] - tests["first_category"], tests["missing"] != UNSEEN
+        named = splits.category_sums[runs(tests["first_category"], tests["stop_category"])]
+        sums[(firsts + counts)[saw_missing]] -= np.add.reduceat(named, offsets(counts)[:-1])[saw_missing]
+        sums[runs(firsts, firsts + counts)] = named
+
+
+def _narrow(job: Job, tests: Array, spans: Array) -> None:
+    """Turn copies of the parents' spans into their children's."""
+    sizes = tests["children"]
+    spans[np.repeat(sizes > 2, sizes), tests["column"].repeat(sizes * (sizes > 2))] = NO_CODES
+    by_threshold = ~job.book.categorical[tests["column"]]
+    firsts, tests = offsets(tests["children"])[:-1][by_threshold], tests[by_threshold]
+    for branch, end, code, tighter in ((LEFT, LAST, "left_code", np.minimum), (RIGHT, FIRST, "right_code", np.maximum)):
+        at = firsts + branch, tests["column"], end
+        spans[at] = tighter(spans[at], tests[code])

@@ -25,13 +25,14 @@ from rainforest.grow.records import Records
 from rainforest.grow.routing import Routes
 from rainforest.grow.subtraction import inherit_intervals, subtract
 from rainforest.runtime.arrays import Array, batches, joined
+from rainforest.splits.branches import by_gain_ratio
 from rainforest.splits.criteria import ENTROPY, ENTROPY_STEP, NO_GAIN
 from rainforest.splits.grid import NO_CODES, Grid, choose_shifts, count_cells, is_open, make_grid, narrow_spans
 from rainforest.splits.partial import cells_of, no_entries, only_in, rows_of, tally
 from rainforest.splits.pruning import find_alive
-from rainforest.splits.scales import is_too_coarse, reaches
+from rainforest.splits.scales import is_too_coarse, reaches, squared_errors
 from rainforest.splits.search import Splits, better_of
-from rainforest.splits.sums import to_sums
+from rainforest.splits.sums import WEIGHT, to_sums
 from rainforest.splits.values import WANTED, Counts
 from rainforest.splits.windows import END, START, Mark, Window, search_windows
 
@@ -53,6 +54,7 @@ class Grower:
 
     def step(self, frontier: Frontier) -> Frontier:
         """Settle these nodes. Returns their children, and any node that must be counted again."""
+        self.job = replace(self.job, cutoff=max(self.job.cutoff, self.records.cutoff(self.job.max_leaves)))
         job, limits = self.job, self.job.limits
         may_split = frontier.may_split(job)
         if not job.layout.extras:  # the parent's split has given such a leaf's exact counts
@@ -73,7 +75,7 @@ class Grower:
             grids = _by_columns(spans[group], shifts[group], limits.node_cells)
             counts, left_waiting = self._settle(frontier[group], grids, inherited[group])
             waiting += left_waiting
-        self._above = counts if len(groups) == 1 and not job.layout.extras else None
+        self._above = counts if len(groups) == 1 and not (job.layout.extras or job.rules.multiway) else None
         return concatenate(waiting or [frontier[:0]])
 
     def measure(self, nodes: Frontier) -> Frontier:
@@ -96,10 +98,10 @@ class Grower:
                 searched = np.flatnonzero(nodes.may_split(job) & ~again)
             if len(searched) == 0:
                 return None, waiting
-            counts = Counts(job.layout, grid, answer.concise, nodes.sums)
+            counts = Counts(job.layout, grid, answer.concise, nodes.sums, nodes.discounts(job))
             narrow_spans(job.book, grid, counts.concise, narrowed)
             np.copyto(spans, narrowed, where=best is None or is_open(grid.spans)[..., None])
-            floor = NO_GAIN if best is None else best.tests["gain"]
+            floor = NO_GAIN if best is None or job.rules.by_column else best.tests["gain"]
             best = better_of(best, self._search(nodes, searched, counts, plan, answer.window, floor))
         assert best is not None
         return counts if len(grids) == 1 else None, [*waiting, self._split(replace(nodes, spans=spans), best)]
@@ -135,7 +137,9 @@ class Grower:
         return answer
 
     def _measured(self, nodes: Frontier, answer: Answer) -> Frontier:
-        return replace(nodes, sums=to_sums(self.job.layout, answer.totals), extents=answer.extents)
+        sums = to_sums(self.job.layout, answer.totals)
+        errors = squared_errors(nodes.scales, sums, answer.squares) if self.job.layout.regression else nodes.errors
+        return replace(nodes, sums=sums, extents=answer.extents, errors=errors)
 
     def _search(
         self, nodes: Frontier, searched: Array, counts: Counts, plan: Plan, first: Window, floor: Array | float
@@ -175,16 +179,21 @@ class Grower:
 
     def _split(self, nodes: Frontier, splits: Splits) -> Frontier:
         """Record the splits that gain enough, and return their children."""
-        job, scales = self.job, nodes.scales
+        job, scales, found = self.job, nodes.scales, np.ones(len(nodes), bool)
+        if job.rules.by_column:
+            columns, found = by_gain_ratio(splits.tests.reshape(len(nodes), -1), nodes.sums[:, WEIGHT], job.averaged)
+            splits = splits.take(np.arange(len(nodes)) * len(job.averaged) + columns)
+        gains = splits.tests["gain"] + splits.tests["discount"]
         with np.errstate(over="ignore", under="ignore"):  # the square of a target may not be a float
-            gains = splits.tests["gain"] / (scales["weight"] * job.root_weight) / scales["target"] / scales["target"]
+            gains = gains / (scales["weight"] * job.root_weight) / scales["target"] / scales["target"]
         least = job.min_gain * (1 - GAIN_TOLERANCE) - ENTROPY_STEP * (job.rules.criterion == ENTROPY)
-        chosen = (splits.tests["gain"] != NO_GAIN) & (gains >= least)
-        if not chosen.any():
+        chosen = np.flatnonzero(found & (splits.tests["gain"] != NO_GAIN) & (gains >= least))
+        if len(chosen) == 0:
             return nodes[:0]
-        splits = Splits(splits.tests[chosen], splits.lefts[chosen], splits.categories)
-        children = children_of(job, nodes, np.flatnonzero(chosen), splits, self.records.born)
-        self.records.add_splits(Routes(nodes.ids[chosen], splits.tests, splits.categories), gains[chosen])
+        splits, gains = splits._replace(tests=splits.tests[chosen], lefts=splits.lefts[chosen]), gains[chosen]
+        children, worths = children_of(job, nodes, chosen, splits, gains, self.records.born)
+        self.records.add_splits(Routes(nodes.ids[chosen], splits.tests, splits.categories), gains, worths)
+        self.records.rank(np.minimum(nodes.bottlenecks[chosen], gains), job.max_leaves)
         return children
 
 

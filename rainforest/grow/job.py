@@ -7,6 +7,8 @@ import pyarrow as pa
 from rainforest.data.blocks import Block
 from rainforest.data.codebook import Codebook
 from rainforest.grow.limits import Limits
+from rainforest.grow.worth import Standard
+from rainforest.runtime.arrays import Array
 from rainforest.splits.criteria import Rules
 from rainforest.splits.sums import Layout
 
@@ -23,4 +25,8 @@ class Job:
     max_depth: int
     min_split_rows: int
     min_gain: float  # for each unit of the root's weight
+    standard: Standard
+    max_leaves: int | None
+    averaged: Array  # the columns that count towards C4.5's average gain
     root_weight: float = 1.0
+    cutoff: float = 0.0  # a node whose path has a lesser gain would come too late for `max_leaves`

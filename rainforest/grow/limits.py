@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 from rainforest.data.blocks import MAX_BLOCK_VALUES, Block
 from rainforest.runtime.memory import MIB
+from rainforest.splits.criteria import Rules
 from rainforest.splits.partial import EXTRAS
+from rainforest.splits.search import SPLIT
 from rainforest.splits.sums import LANES, Layout
 
 # Parts of a share. Those that are not held at one time overlap.
@@ -24,6 +26,7 @@ ROW_BYTES = 30  # beside its block's: a row's place, and what it adds to a cell
 MIN_SUBTREE_ROWS = 1 << 15  # less work than this is not worth sharing
 MAX_SUBTREE_ROWS = 1 << 19  # more do not stay in cache
 PARTS_PER_WORKER = 4
+MOST_STAGE_NODES = 512  # in the level below
 CROWDED_BYTES = 8 * MIB  # of concise AVC sets, beyond which counting waits on memory
 
 
@@ -32,7 +35,8 @@ class Limits:
     pass_cells: int  # in the concise AVC sets of one pass
     node_cells: int  # of those, for one node
     entries: int  # in a window of partial AVC sets
-    frontier_nodes: int  # in one step within a private block
+    frontier_nodes: int  # in one step within a private block, if each has two children
+    stage_nodes: int  # large ones in a level, from which they had better be parted
     record_bytes: int  # of settled nodes, before they are put away
     crowded_cells: int  # in a level, from which its nodes had better be parted
     bundle_rows: int  # in a small node, and in a bundle of them
@@ -40,7 +44,9 @@ class Limits:
     part_rows: int  # in a node that one worker finishes, if need be from its own scratch
 
 
-def limits_for(share: int, workers: int, rows: int, form: Block, layout: Layout, levels: Sequence[int]) -> Limits:
+def limits_for(
+    share: int, workers: int, rows: int, form: Block, layout: Layout, levels: Sequence[int], rules: Rules
+) -> Limits:
     """For so many rows in blocks of this form, with categorical columns of so many levels."""
     columns = len(form.codes)
     cell, sums = 8 * (layout.lanes + layout.extras), 8 * (LANES + layout.lanes)
@@ -54,13 +60,25 @@ def limits_for(share: int, workers: int, rows: int, form: Block, layout: Layout,
         pass_cells=pass_cells,
         node_cells=min(pass_cells, int(share * BOUNDING_PART / (2 * sums + 32))),
         entries=max(int(share * BOUNDING_PART / max(2 * (2 * entry + 40), 2 * entry + sums + 26)), 4 * layout.lanes),
-        frontier_nodes=max(int(share * FRONTIER_PART / (24 * columns + 2 * sums + 100)), 4),
+        frontier_nodes=max(int(share * FRONTIER_PART / step_bytes(columns, levels, layout, rules)), 4),
+        stage_nodes=max(MOST_STAGE_NODES // most_children(levels, rules), 1),
         record_bytes=int(share * RECORDS_PART),
         crowded_cells=min(pass_cells, CROWDED_BYTES // cell),
         bundle_rows=min(fair_rows, block_rows, MAX_SUBTREE_ROWS, max(MAX_BLOCK_VALUES // columns, 1)),
         block_rows=block_rows,
         part_rows=fair_rows,
     )
+
+
+def step_bytes(columns: int, levels: Sequence[int], layout: Layout, rules: Rules) -> int:
+    """What a node of a frontier takes while it is split, for each two children that it may have."""
+    sums = 8 * (LANES + layout.lanes)
+    searches = rules.by_column * (columns * (SPLIT.itemsize + sums) + 2 * len(levels) * sums)
+    return 2 * (12 * columns + sums + 80) + searches
+
+
+def most_children(levels: Sequence[int], rules: Rules) -> int:
+    return max(levels, default=1) + 1 if rules.multiway else 2
 
 
 def category_bytes(levels: Sequence[int], rows: int, layout: Layout) -> int:

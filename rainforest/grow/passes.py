@@ -46,6 +46,7 @@ class Answer:
     concise: Array
     totals: Array  # a cell for each node, of the rows that were counted into it
     extents: Array
+    squares: Array
     window: Window
     sent_bytes: int = 0  # by all the workers that it is the sum of
 
@@ -56,6 +57,7 @@ class Answer:
     def add(self, other: "Answer") -> "Answer":
         self.concise += other.concise
         self.totals += other.totals
+        self.squares += other.squares
         np.minimum(self.extents[:, LOW], other.extents[:, LOW], out=self.extents[:, LOW])
         np.maximum(self.extents[:, HIGH], other.extents[:, HIGH], out=self.extents[:, HIGH])
         self.window.merge(other.window)
@@ -89,7 +91,9 @@ def sweep_blocks(job: Job, plan: Plan, blocks: Iterable[tuple[Block, Placement]]
     concise = allocate((plan.grid.cells if plan.countings else 0, width), np.int64)
     concise.fill(0)
     window = Window(layout, job.limits.entries, plan.start)
-    answer = Answer(concise, np.zeros((nodes, width), np.int64), np.zeros((nodes, 2)), window)
+    answer = Answer(
+        concise, np.zeros((nodes, width), np.int64), np.zeros((nodes, 2)), np.zeros(nodes, np.int64), window
+    )
     if layout.regression:
         answer.extents[:, LOW], answer.extents[:, HIGH] = np.inf, -np.inf
     wanted, wanted_until = None, START
@@ -98,7 +102,7 @@ def sweep_blocks(job: Job, plan: Plan, blocks: Iterable[tuple[Block, Placement]]
         for ids, pairs in plan.countings:
             members = Members(placement.rows, placement.ranges[ids] * (ids != NO_ROWS)[:, None], plan.scales)
             shares = make_shares(block.rows, layout)
-            weigh(block, layout, members, shares, answer.totals, answer.extents)
+            weigh(block, layout, members, shares, answer.totals, answer.extents, answer.squares)
             count(block.codes, layout, plan.grid, members, shares, pairs, concise)
         if plan.wanted is not None:
             if wanted is None or window.stop != wanted_until:

@@ -32,6 +32,8 @@ class Records:
     values: list[Array] = field(default_factory=list)
     history: list[Routes] = field(default_factory=list)
     gains: list[Array] = field(default_factory=list)
+    worths: list[Array] = field(default_factory=list)
+    bottlenecks: Array = field(default_factory=lambda: np.empty(0))  # the greatest of the splits', sorted
 
     def add_nodes(self, nodes: Frontier, layout: Layout) -> None:
         self.ids.append(nodes.ids)
@@ -43,11 +45,20 @@ class Records:
             self.values.append(nodes.sums[:, LANES:] / nodes.sums[:, WEIGHT, None])
         self.nbytes += nodes.sums.nbytes + NODE.itemsize * len(nodes)
 
-    def add_splits(self, routes: Routes, gains: Array) -> None:
+    def add_splits(self, routes: Routes, gains: Array, worths: Array) -> None:
         self.history.append(routes)
         self.gains.append(gains)
-        self.born += 2 * len(gains)
+        self.worths.append(worths)
+        self.born += int(routes.tests["children"].sum())
         self.nbytes += routes.tests.nbytes + routes.categories.nbytes
+
+    def rank(self, bottlenecks: Array, max_leaves: int | None) -> None:
+        """Best first, nodes are split in order of the least gain on their path, their own included."""
+        if max_leaves is not None:
+            self.bottlenecks = np.sort(np.append(self.bottlenecks, bottlenecks))[1 - max_leaves :]
+
+    def cutoff(self, max_leaves: int | None) -> float:
+        return float(self.bottlenecks[0]) if len(self.bottlenecks) + 1 == max_leaves else 0.0
 
     def snapshot(self) -> "Records":
         return replace(self, **{name: copy(value) for name, value in vars(self).items()})
@@ -65,8 +76,12 @@ class Records:
         if self.history:
             parents = np.concatenate([routes.parents for routes in self.history])
             tests = np.concatenate([routes.tests for routes in self.history])
-            nodes["first_child"][parents] = self.born + 2 * np.arange(-len(parents), 0)
-            nodes["gain"][parents] = np.concatenate(self.gains)
+            firsts = offsets(tests["children"])
+            nodes["first_child"][parents], nodes["children"][parents] = (
+                self.born - firsts[-1] + firsts[:-1],
+                tests["children"],
+            )
+            nodes["gain"][parents], nodes["worth"][parents] = np.concatenate(self.gains), np.concatenate(self.worths)
             nodes["feature"][parents], nodes["missing"][parents] = tests["column"], tests["missing"]
             nodes["threshold"][parents] = _thresholds(tests, job)
         return Tree(nodes, values, *self._categories())

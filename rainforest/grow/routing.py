@@ -14,7 +14,7 @@ from rainforest.runtime.jit import kernel, part
 
 
 class Routes(NamedTuple):
-    """Splits of some nodes. Their children take the next free ids, two for each parent."""
+    """Splits of some nodes. Their children take the next free ids."""
 
     parents: Array
     tests: Array
@@ -27,18 +27,14 @@ class Placement(NamedTuple):
     routed: int = 0  # how many of the tree's routes have been followed
 
 
-def all_in_root(block: Block) -> Placement:
-    return Placement(np.arange(block.rows, dtype=np.uint32), np.array([[0, block.rows]]))
-
-
 def catch_up(placement: Placement, block: Block, book: Codebook, history: Sequence[Routes]) -> Placement:
     """Follow the routes that the placement has not yet seen. This reorders its rows in place."""
     ranges = placement.ranges
     for routes in history[placement.routed :]:
-        children = np.empty((2 * len(routes.parents), 2), np.int64)
-        goes_left = np.empty((routes.categories.max(initial=0) >> 1) + 1, bool)
+        children = np.empty((routes.tests["children"].sum(), 2), np.int64)
+        branches = np.empty((routes.categories.max(initial=0) >> 1) + 1, np.int32)
         spare = allocate((block.rows,), np.uint32)
-        _route(block, book, routes, ranges[routes.parents], placement.rows, spare, goes_left, children)
+        _route(block, book, routes, ranges[routes.parents], placement.rows, spare, branches, children)
         ranges = np.concatenate([ranges, children])
     return Placement(placement.rows, ranges, len(history))
 
@@ -51,24 +47,29 @@ def _route(
     ranges: Array,
     rows: Array,
     spare: Array,
-    goes_left: Array,
+    branches: Array,
     children: Array,
 ) -> None:
     """Partition each parent's rows, keeping their order, and write its children's ranges."""
+    first = 0
     for parent in range(len(ranges)):
         test, (start, stop) = routes.tests[parent], ranges[parent]
-        own = rows[start:stop]
+        own, first = rows[start:stop], first + test["children"]
+        for at in range(test["first_category"], test["stop_category"]):
+            named = routes.categories[at]
+            branches[named >> 1] = named & 1 if test["children"] == 2 else at - test["first_category"]
+        if test["children"] > 2:
+            _part_many_ways(block, book, test, branches, own, spare, start, children[first - test["children"] : first])
+            continue
         if book.categorical[test["column"]]:
-            for at in range(test["first_category"], test["stop_category"]):
-                goes_left[routes.categories[at] >> 1] = routes.categories[at] & 1 == LEFT
-            lefts = _part_by_category(block, book, test, goes_left, own, spare)
+            lefts = _part_by_category(block, book, test, branches, own, spare)
         else:
             lefts = _part_by_threshold(block, book, test, own, spare)
         rights = own[lefts:]
         for at in range(len(rights)):
             rights[at] = spare[at]
-        children[2 * parent, 0], children[2 * parent, 1] = start, start + lefts
-        children[2 * parent + 1, 0], children[2 * parent + 1, 1] = start + lefts, stop
+        children[first - 2, 0], children[first - 2, 1] = start, start + lefts
+        children[first - 1, 0], children[first - 1, 1] = start + lefts, stop
 
 
 @part
@@ -92,13 +93,39 @@ def _part_by_threshold(block: Block, book: Codebook, test: Record, rows: Array, 
 
 
 @part
-def _part_by_category(block: Block, book: Codebook, test: Record, goes_left: Array, rows: Array, rights: Array) -> int:
+def _part_by_category(block: Block, book: Codebook, test: Record, branches: Array, rows: Array, rights: Array) -> int:
     column = test["column"]
     codes = block.codes[column]
     lefts = uint64(0)
     for at in range(len(rows)):
         row = rows[at]
-        left = test["missing"] == LEFT if codes[row] == MISSING_CODE else goes_left[key_at(block, book, column, row)]
+        left = (test["missing"] if codes[row] == MISSING_CODE else branches[key_at(block, book, column, row)]) == LEFT
         rows[lefts] = rights[uint64(at) - lefts] = row
         lefts += uint64(left)
     return int64(lefts)
+
+
+@part
+def _part_many_ways(
+    block: Block, book: Codebook, test: Record, branches: Array, rows: Array, spare: Array, start: int, children: Array
+) -> None:
+    """A counting sort of rows that begin at `start`, which leaves each child's range in `children`."""
+    for child in range(len(children)):
+        children[child, 1] = 0
+    for at in range(len(rows)):
+        spare[at] = rows[at]
+        children[_branch_of(block, book, test, branches, rows[at]), 1] += 1
+    before = start
+    for child in range(len(children)):
+        children[child, 0], children[child, 1], before = before, before, before + children[child, 1]
+    for row in spare[: len(rows)]:
+        child = _branch_of(block, book, test, branches, row)
+        rows[children[child, 1] - start] = row
+        children[child, 1] += 1
+
+
+@part
+def _branch_of(block: Block, book: Codebook, test: Record, branches: Array, row: int) -> int:
+    if block.codes[test["column"], row] == MISSING_CODE:
+        return test["children"] - 1
+    return branches[key_at(block, book, test["column"], row)]

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from rainforest.data.blocks import Block
+from rainforest.grow.draw import Draw
 from rainforest.grow.frontier import Frontier
 from rainforest.grow.job import Job
 from rainforest.grow.passes import OwnRows, Plan
-from rainforest.grow.routing import all_in_root
 from rainforest.runtime.arrays import Array
 from rainforest.splits.forecast import likely_cells
 from rainforest.splits.scales import reaches
@@ -24,9 +24,9 @@ MAX_VALUES_PER_ROW = 0.15
 class Forecaster:
     """Forecasts from the root down, until the sample is too thin for it to pay. From there SPIES acts as SSE."""
 
-    def __init__(self, job: Job, sample: Block) -> None:
+    def __init__(self, job: Job, sample: Block, draw: Draw) -> None:
         self._job = job
-        self._sample: OwnRows | None = OwnRows(job, sample, all_in_root(sample))
+        self._sample: OwnRows | None = OwnRows(job, draw.weighed(sample), draw.root(sample))
 
     def __call__(self, nodes: Frontier, plan: Plan) -> Array | None:
         likely = None if self._sample is None else self._forecast(self._sample, nodes, plan)
@@ -38,7 +38,7 @@ class Forecaster:
         job, grid = self._job, plan.grid
         searched = np.flatnonzero(nodes.may_split(job))
         answer = sample.sweep(plan)
-        counts = Counts(job.layout, grid, answer.concise, to_sums(job.layout, answer.totals))
+        counts = Counts(job.layout, grid, answer.concise, to_sums(job.layout, answer.totals), np.zeros(len(nodes)))
         if len(searched) == 0 or counts.totals[searched, ROWS].min() < MIN_SAMPLE_ROWS:
             return None  # one node that needs a second pass costs as much as all
 

@@ -12,23 +12,24 @@ from itertools import zip_longest
 import numpy as np
 
 from rainforest.data.blocks import Block, Stored
+from rainforest.grow.draw import ALL_ROWS, Draw
 from rainforest.grow.exchange import Part, parts_of, write_run
 from rainforest.grow.frontier import Frontier, concatenate
 from rainforest.grow.grower import Grower
 from rainforest.grow.job import Job
 from rainforest.grow.passes import Answer, Plan, sweep_blocks
-from rainforest.grow.routing import Placement, Routes, all_in_root, catch_up
+from rainforest.grow.routing import Placement, Routes, catch_up
 from rainforest.runtime.arrays import Array, batches
 from rainforest.runtime.store import Lost, Store
 from rainforest.runtime.team import Crew
 
-FEWEST_CROWDED_NODES, MOST_NODES = 8, 256
+FEWEST_CROWDED_NODES = 8
 LEAST_BUSY_SHARE = 0.25  # of the rows; a pass for fewer is mostly waste
 
 
 class Stage:
-    def __init__(self, job: Job, blocks: list[Stored], crew: Crew) -> None:
-        self.job = job
+    def __init__(self, job: Job, blocks: list[Stored], crew: Crew, draw: Draw = ALL_ROWS) -> None:
+        self.job, self._draw = job, draw
         self.stats: Counter[str] = Counter()
         self._blocks, self._crew = blocks, crew
         self._rows = sum(block.rows for block in blocks)
@@ -37,7 +38,9 @@ class Stage:
 
     def sweep(self, plan: Plan) -> Answer:
         sites = [share[0].site for share in self._shares]
-        total = self._crew.total(partial(count_share, job=self.job, plan=plan), self._shares, sites, Answer.add)
+        total = self._crew.total(
+            partial(count_share, job=self.job, draw=self._draw, plan=plan), self._shares, sites, Answer.add
+        )
         self.stats.update(passes=1, avc_bytes=total.sent_bytes)
         return total
 
@@ -45,9 +48,10 @@ class Stage:
         """Grow until only parts are left. After each step: the large nodes that it split, and all that now wait."""
         limits, set_aside = self.job.limits, []
         while len(frontier):
-            may_split = frontier.may_split(self.job)
+            may_split = frontier.may_split(grower.job)
             large = frontier.rows[may_split & (frontier.rows > limits.bundle_rows)]
-            crowded = len(large) >= (FEWEST_CROWDED_NODES if grower.cells > limits.crowded_cells else MOST_NODES)
+            crowded = len(large) >= FEWEST_CROWDED_NODES and grower.cells > limits.crowded_cells
+            crowded |= len(large) >= limits.stage_nodes
             ripe = crowded or large.sum() < LEAST_BUSY_SHARE * self._rows
             parted = may_split & (frontier.rows <= max(limits.bundle_rows, ripe * part_rows))
             set_aside.append(frontier[parted])
@@ -63,7 +67,7 @@ class Stage:
         cuts = np.array([0, *(bundle.stop for bundle in batches(nodes.rows, limits.bundle_rows))])
         by_share = [[own[some] for some in batches([b.rows for b in own], limits.block_rows)] for own in self._shares]
         groups = [group for turn in zip_longest(*by_share) for group in turn if group]  # to keep all sites busy
-        task = partial(part_blocks, job=self.job, history=tuple(history), nodes=nodes.ids, cuts=cuts)
+        task = partial(part_blocks, job=self.job, draw=self._draw, history=tuple(history), nodes=nodes.ids, cuts=cuts)
         sizes = np.array(list(self._crew.map(task, groups, [group[0].site for group in groups])))
         order = sorted(range(len(groups)), key=lambda at: groups[at][0].site)
         self._runs = [groups[at][0]._replace(name=f"run-{groups[at][0].name}") for at in order]
@@ -71,22 +75,22 @@ class Stage:
         return parts_of(nodes, cuts, self._runs, sizes[order], self.job.form)
 
     def clear(self) -> None:
-        """Drop what a stage of one site has left in its store."""
-        _drop(self._crew.store, self._blocks)
-        for run in self._runs:
-            self._crew.store.drop(run.name)
+        """Drop what the stage has left in its stores."""
+        sites = list(self._crew.sites)
+        left = ([own for own in (*self._blocks, *self._runs) if own.site == site] for site in sites)
+        list(self._crew.map(partial(_drop, draw=self._draw), left, sites))
 
 
 def put_block(store: Store, name: str, block: Block) -> Stored:
     stored = Stored(store.site, name, block.rows)
-    _drop(store, [stored])  # a killed worker may have left a placement of this name
+    _drop(store, [stored], ALL_ROWS)  # a killed worker may have left a placement of this name
     store.put(f"block-{name}", block)
     return stored
 
 
-def count_share(store: Store, blocks: Sequence[Stored], job: Job, plan: Plan) -> Answer:
+def count_share(store: Store, blocks: Sequence[Stored], job: Job, draw: Draw, plan: Plan) -> Answer:
     """Task: one worker's part of a pass, the sum over its blocks."""
-    answer = sweep_blocks(job, plan, (_placed(store, block, job, plan.history) for block in blocks))
+    answer = sweep_blocks(job, plan, (_placed(store, block, job, draw, plan.history) for block in blocks))
     if not plan.speculative:
         answer.window.squeeze()
     answer.sent_bytes = answer.nbytes
@@ -94,23 +98,24 @@ def count_share(store: Store, blocks: Sequence[Stored], job: Job, plan: Plan) ->
 
 
 def part_blocks(
-    store: Store, blocks: Sequence[Stored], job: Job, history: Sequence[Routes], nodes: Array, cuts: Array
+    store: Store, blocks: Sequence[Stored], job: Job, draw: Draw, history: Sequence[Routes], nodes: Array, cuts: Array
 ) -> Array:
     """Task: replace some blocks by a run. Returns its rows of each node."""
-    run, sizes = write_run([_placed(store, block, job, history, keep=False) for block in blocks], nodes, cuts)
+    run, sizes = write_run([_placed(store, block, job, draw, history, keep=False) for block in blocks], nodes, cuts)
     store.put(f"run-{blocks[0].name}", run)
-    _drop(store, blocks)
+    _drop(store, blocks, draw)
     return sizes
 
 
 def _placed(
-    store: Store, stored: Stored, job: Job, history: Sequence[Routes], keep: bool = True
+    store: Store, stored: Stored, job: Job, draw: Draw, history: Sequence[Routes], keep: bool = True
 ) -> tuple[Block, Placement]:
     block, name = store.get(f"block-{stored.name}"), f"placement-{stored.name}"
     try:
         placement = store.borrow(name)
     except Lost:
-        placement = all_in_root(block)
+        placement = draw.root(block)
+    block = draw.weighed(block)
     if placement.routed < len(history):
         placement = catch_up(placement, block, job.book, history)
         if keep:
@@ -118,10 +123,11 @@ def _placed(
     return block, placement
 
 
-def _drop(store: Store, blocks: Sequence[Stored]) -> None:
-    for block in blocks:
-        store.drop(f"block-{block.name}")
-        store.drop(f"placement-{block.name}")
+def _drop(store: Store, stored: Sequence[Stored], draw: Draw) -> None:
+    """Blocks with their placements, or runs."""
+    for own in stored:
+        for name in (own.name, f"placement-{own.name}", *[f"block-{own.name}"] * (not draw.shared)):
+            store.drop(name)
 
 
 def _deal(blocks: list[Stored], crew: Crew) -> list[list[Stored]]:

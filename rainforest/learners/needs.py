@@ -8,8 +8,9 @@ from rainforest.data.codebook import LAST_CODE, SEGMENT
 from rainforest.data.outline import READER_PART, Outline, loading_bytes
 from rainforest.data.roles import Roles
 from rainforest.data.sources.source import Source
-from rainforest.grow.limits import PARTS_PER_WORKER, category_bytes
+from rainforest.grow.limits import PARTS_PER_WORKER, category_bytes, most_children, step_bytes
 from rainforest.runtime.budget import Need
+from rainforest.splits.criteria import Rules
 from rainforest.splits.sums import Layout
 
 CODE_BYTES = 2
@@ -33,19 +34,22 @@ def before_reading(source: Source, roles: Roles, method: str) -> Need:
     )
 
 
-def after_reading(outline: Outline) -> Need:
+def after_reading(outline: Outline, rules: Rules, class_weighted: bool) -> Need:
     census, classes = outline.census, outline.target.levels
     levels = list(map(census.levels, outline.categorical))
     segments = sum(len(coding.segments) for coding in outline.codings.values())
     segments += sum(count if count <= LAST_CODE else USUAL_SEGMENTS for count in levels)
     spellings = sum(map(census.vocabulary_bytes, outline.categorical))
     tables = segments * SEGMENT.itemsize * COPIES_OF_CODES + spellings + LEVEL_BYTES * sum(levels)
-    layout = Layout(2 if classes is None else len(classes), classes is None, census.weighted)
+    layout = Layout(2 if classes is None else len(classes), classes is None, census.weighted or class_weighted)
     search = category_bytes(levels, outline.rows, layout)
     writing = 5 * spellings  # the copies that Arrow makes of a file's metadata
     bookkeeping = outline.rows * _draft_bytes(outline.roles) // BOOKKEEPING
     searching = max(search, writing) + bookkeeping
-    return Need(tables=Need.tables // 2 + tables, searching=searching, cause=" with its categories" * bool(levels))
+    share = max(Need.share, 2 * most_children(levels, rules) * step_bytes(len(outline.kept), levels, layout, rules))
+    return Need(
+        share, tables=Need.tables // 2 + tables, searching=searching, cause=" with its categories" * bool(levels)
+    )
 
 
 def greater(one: Need, other: Need) -> Need:

@@ -2,14 +2,13 @@
 
 from collections import Counter
 
-import numpy as np
-
 from rainforest.data.outline import Outline
 from rainforest.data.roles import Field
 from rainforest.data.schema import family
 from rainforest.errors import counted
+from rainforest.learners.fitting import Fit
+from rainforest.model.describe import importances
 from rainforest.model.file import ModelFile
-from rainforest.model.tree import LEAF
 from rainforest.options import Options
 
 MOST_LISTED = 5
@@ -46,31 +45,30 @@ def understood(outline: Outline) -> list[str]:
     return lines + [f"Left out {_listed(names)}: {why}." for why, names in by_reason.items()]
 
 
-def surprises(model: ModelFile, options: Options, target_varies: bool) -> list[str]:
+def surprises(model: ModelFile, options: Options, fit: Fit) -> list[str]:
+    """`options` are as the user gave them."""
     features, target, _, shape = model.header
     if shape.nodes == 1:
-        return [f"The tree is one leaf: {_why_one_leaf(target.name, options, target_varies)}."]
-    gains = np.zeros(len(features))
-    for stretch in model.stretches():
-        inner = stretch.nodes[stretch.nodes["feature"] != LEAF]
-        with np.errstate(over="ignore"):
-            gains += np.bincount(inner["feature"], inner["gain"], len(features))
-    top = int(gains.argmax())
-    if len(features) == 1 or options.max_depth == 1 or not 0 < gains[top] < np.inf:
-        return []
-    if (share := 1 / (gains / gains[top]).sum()) < LEAK_SHARE:
+        return [f"The tree is one leaf: {_why_one_leaf(target.name, options, fit)}."]
+    name, share = next(iter(importances(model).items()))
+    if len(features) == 1 or options.max_depth == 1 or options.max_leaf_nodes == 2 or share < LEAK_SHARE:
         return []
     return [
-        f"Column {features[top].name!r} gives nearly all the gain ({share:.0%}). If it is a leak, known only once "
+        f"Column {name!r} gives nearly all the gain ({share:.0%}). If it is a leak, known only once "
         f"{target.name!r} is, leave it out with ignore (--ignore)."
     ]
 
 
-def _why_one_leaf(target: str, options: Options, target_varies: bool) -> str:
-    if not target_varies:
-        return f"all rows have the same value of {target!r}"
-    limits = [name for name in STOPPING_OPTIONS if getattr(options, name) != getattr(Options, name)]
-    return f"no split satisfies {' and '.join(limits)}" if limits else "every column is constant"
+def _why_one_leaf(target: str, options: Options, fit: Fit) -> str:
+    if not fit.dataset.target_varies:
+        return f"all rows{' that class_weight keeps' if options.class_weight else ''} have the same value of {target!r}"
+    if fit.was_cut_back and options.max_leaf_nodes and options.algorithm != "cart":
+        return "its first split has more branches than max_leaf_nodes, or was not worth keeping"
+    if fit.was_cut_back:
+        return "no split was worth keeping. For the whole tree, set prune (--prune) to none"
+    if limits := [name for name in STOPPING_OPTIONS if getattr(options, name) != getattr(Options, name)]:
+        return f"no split satisfies {' and '.join(limits)}"
+    return "no column has any gain" if options.algorithm == "c45" else "every column is constant"
 
 
 def _listed(names: list[str]) -> str:

@@ -29,8 +29,8 @@ from rainforest.data.writing import check_output
 from rainforest.errors import ModelFileError, ResourceError, reason
 from rainforest.model.header import FORMAT, Header, read_header, require, write_header
 from rainforest.model.shape import Measure, Shape
-from rainforest.model.tree import LEAF, NODE, RIGHT, UNSEEN, Tree, first_children, join_stretches
-from rainforest.runtime.arrays import Array
+from rainforest.model.tree import LEAF, LEFT, NODE, RIGHT, UNSEEN, Tree, join_stretches
+from rainforest.runtime.arrays import Array, offsets
 from rainforest.runtime.memory import MIB, breathe
 from rainforest.runtime.output import PathLike, new_file, resolve
 from rainforest.runtime.scratch import default_parent, no_scratch
@@ -40,7 +40,7 @@ GROUP_BYTES = 2 * MIB  # about, in a row group
 LOADED_BYTES = 32 * MIB  # a larger file is held on disk
 MOST_HEADER_BYTES = 2**31 - 1
 
-STORED_FIELDS = ("feature", "threshold", "missing", "rows", "weight", "gain")  # children follow from the order
+STORED_FIELDS = ("feature", "threshold", "missing", "children", "rows", "weight", "gain")
 SCHEMA = pa.schema(
     [
         *((name, pa.from_numpy_dtype(NODE[name])) for name in STORED_FIELDS),
@@ -74,13 +74,18 @@ class ModelFile:
         """Consecutive runs of the nodes. Children are numbered as in the whole tree."""
         with self._seeking:
             file = _open(self._stream)
-        inner_before = 0
+        born = 1
         for number in range(file.num_row_groups):
             breathe()
             with self._seeking:
-                stretch = _from_table(file.read_row_group(number, use_threads=False), inner_before)
-            inner_before += len(stretch.inner)
+                stretch = _from_table(file.read_row_group(number, use_threads=False), born)
+            born += int(stretch.nodes["children"].sum())
             yield stretch
+
+    def on_disk(self) -> "ModelFile":
+        """The same, no longer in memory."""
+        getattr(self._stream, "rollover", lambda: None)()
+        return self
 
     def save(self, path: PathLike) -> None:
         check_model_path(path)
@@ -197,13 +202,13 @@ def _to_table(group: Tree) -> pa.Table:
     return pa.Table.from_arrays(arrays, schema=SCHEMA)
 
 
-def _from_table(table: pa.Table, inner_before: int) -> Tree:
+def _from_table(table: pa.Table, born: int) -> Tree:
     require(table.schema.equals(SCHEMA), "its table has other columns")
     arrays = {name: one_array(table[name]) for name in SCHEMA.names}
     nodes = np.zeros(len(table), NODE)
     for name in STORED_FIELDS:
         nodes[name] = values_of(arrays[name])
-    nodes["first_child"] = first_children(nodes["feature"], inner_before)
+    nodes["first_child"] = np.where(nodes["children"], born + offsets(nodes["children"])[:-1], 0)
     values, categories, branches = (values_of(arrays[n].flatten()) for n in ("values", "categories", "branches"))
     starts = values_of(arrays["categories"].offsets).astype(np.int64)
     return Tree(nodes, values.reshape(len(nodes), -1), starts, categories, branches)
@@ -221,6 +226,7 @@ def _check(model: ModelFile, metadata: dict[bytes, bytes]) -> Shape:
     for group in model.stretches():
         nodes, inner = group.nodes, group.inner
         require((nodes["first_child"][inner] > measure.shape.nodes + inner).all(), "its nodes are no tree")
+        require(_has_its_children(group), "its nodes are no tree")
         require(_within(nodes["feature"], LEAF, len(features) - 1), "a node tests an unknown column")
         require(_within(nodes["missing"], UNSEEN, RIGHT) and _within(group.branches, 0, RIGHT), "a branch is unknown")
         require(group.values.shape[1] == (1 if target.levels is None else len(target.levels)), "values do not fit")
@@ -235,8 +241,15 @@ def _check(model: ModelFile, metadata: dict[bytes, bytes]) -> Shape:
     digest.update(metadata[MODEL_KEY])
     digest.update(metadata[LEVELS_KEY])
     require(digest.hexdigest().encode() == metadata[CHECKSUM_KEY], "its checksum is wrong")
-    require(measure.shape == shape and shape.nodes == 1 + 2 * measure.inner, "its nodes are no tree")
+    require(measure.shape == shape and shape.nodes == measure.born, "its nodes are no tree")
     return measure.shape
+
+
+def _has_its_children(group: Tree) -> bool:
+    nodes = group.nodes
+    branches = np.diff(group.category_starts) + (nodes["missing"] == RIGHT)
+    many = (nodes["children"] > 2) & (nodes["children"] == branches) & (nodes["missing"] != LEFT)
+    return bool(np.where(nodes["feature"] == LEAF, nodes["children"] == 0, (nodes["children"] == 2) | many).all())
 
 
 def _within(values: Array, low: Any, high: Any) -> bool:

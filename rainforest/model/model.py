@@ -11,23 +11,27 @@ import pyarrow as pa
 
 from rainforest.data.buffers import to_arrow, values_of
 from rainforest.data.drafts import labelled_rows
-from rainforest.data.schema import plain_type
+from rainforest.data.keys import from_keys, read_keys
+from rainforest.data.schema import plain_type, read_levels
 from rainforest.data.sources.opening import Listing
 from rainforest.data.sources.pieces import Batch
 from rainforest.data.streaming import Costs, Stream
-from rainforest.data.writing import predictions_are_csv, write_predictions
+from rainforest.data.writing import check_output, predictions_are_csv, write_predictions
 from rainforest.errors import DataError, OptionError
-from rainforest.model import evaluation
-from rainforest.model.describe import describe_tree, summarise
+from rainforest.model.curves import MOST_SCORES, SCORE_BYTES
+from rainforest.model.describe import describe_tree, importances, summarise
 from rainforest.model.file import ModelFile, read_model
+from rainforest.model.judge import Judge
+from rainforest.model.labels import positive_of
+from rainforest.model.report import report_page
 from rainforest.model.scoring import Scoring
 from rainforest.model.shares import LeafShares, shares_bytes
 from rainforest.model.table import labels_of, node_table
-from rainforest.model.tree import Tree, join_stretches
+from rainforest.model.tree import join_stretches
 from rainforest.model.walking import Walker, walker_bytes, walking_bytes
 from rainforest.options import Declaration
 from rainforest.runtime.arrays import Array
-from rainforest.runtime.output import PathLike
+from rainforest.runtime.output import PathLike, new_file
 
 
 class Model:
@@ -65,17 +69,20 @@ class Model:
         labels = self._target.level_values()
         if self._target.is_text:
             return np.array(labels.to_pylist(), object)
+        if labels.type == pa.time64("ns"):  # which Python's times cannot hold
+            return values_of(labels).view("timedelta64[ns]")
         return labels.to_numpy(zero_copy_only=False) if pa.types.is_temporal(labels.type) else values_of(labels)
 
-    def predict(self, data: Any, **options: Any) -> Array:
-        """A label or a number for each row."""
-        classes = self.classes
+    def predict(self, data: Any, threshold: float | None = None, **options: Any) -> Array:
+        """A label or a number for each row. With two classes and a `threshold`, the label is the positive class
+        wherever that has at least this probability."""
+        classes, threshold = self.classes, self._checked(threshold)
 
         def answer(leaves: Array) -> Array:
-            outcomes = self._walker.outcomes[leaves]
-            return outcomes if classes is None else classes.take(outcomes)
+            answers = self._judge(threshold).answers(leaves)
+            return answers if classes is None else classes.take(answers)
 
-        return self._look_up(answer, data, options)
+        return self._look_up(answer, data, options, proba=threshold is not None)
 
     def predict_proba(self, data: Any, **options: Any) -> Array:
         """Rows x classes: each class's share of the training weight in the row's leaf."""
@@ -86,10 +93,16 @@ class Model:
         return self._look_up(lambda leaves: leaves.astype(np.int64)[:, None], data, options)
 
     def predict_to(
-        self, data: Any, out: PathLike, keep: Sequence[str] | None = None, proba: bool = False, **options: Any
+        self,
+        data: Any,
+        out: PathLike,
+        keep: Sequence[str] | None = None,
+        proba: bool = False,
+        threshold: float | None = None,
+        **options: Any,
     ) -> None:
         """Stream the columns `keep`, `prediction` and, with `proba`, `proba_<class>` to a .parquet or .csv file."""
-        listing = Listing(data)
+        listing, threshold = Listing(data), self._checked(threshold)
         as_csv = predictions_are_csv(out, listing.paths)
         keep = list(dict.fromkeys(Declaration("columns", "").check("keep", () if keep is None else keep)))
         labels = None if self._target.levels is None else labels_of(self._target)
@@ -105,59 +118,85 @@ class Model:
 
         def score(batch: Batch) -> pa.Table:
             leaves = job.leaves(self._walker, batch)
-            outcomes = to_arrow(self._walker.outcomes[leaves])
+            outcomes = to_arrow(self._judge(threshold).answers(leaves))
             scores = [outcomes if labels is None else labels.take(outcomes)]
             scores += map(to_arrow, self._shares.of(leaves)) if proba else []
             return pa.Table.from_arrays(batch.copy(kept) + scores, schema.names)
 
         longest = 0 if labels is None else max(map(len, self._target.level_names()))
-        with self._stream(job, "predict", sum(map(job.source.width, keep)) + longest, proba) as stream:
+        with self._stream(
+            job, "predict", sum(map(job.source.width, keep)) + longest, proba or threshold is not None
+        ) as stream:
             write_predictions(stream.map(score), schema, out, as_csv, stream.share)
 
-    def evaluate(self, data: Any, **options: Any) -> Any:
-        """Compare predictions with the target column of `data`. Print the result, or read its attributes."""
-        job, target = Scoring(self._file.header, Listing(data), options, labelled=True), self._target
+    def evaluate(
+        self, data: Any, threshold: float | None = None, report: PathLike | None = None, **options: Any
+    ) -> Any:
+        """Compare predictions with the target column of `data`. Print the result, or read its attributes.
 
-        def compare(batch: Batch) -> Any:
-            labelled = labelled_rows(batch, target.name, plain_type(batch.columns[target.name].type))
-            if not labelled.any():
+        `report` names an HTML file to write, which also shows the tree.
+        """
+        listing, threshold, target = Listing(data), self._checked(threshold), self._target
+        if report is not None:
+            check_output(report, listing.paths, lambda _: False)
+        job = Scoring(self._file.header, listing, options, labelled=True)
+
+        def measure(batch: Batch) -> Any:
+            given = plain_type(batch.columns[target.name].type)
+            if not (labelled := labelled_rows(batch, target.name, given)).any():
                 return None
             batch = batch if labelled.all() else batch.where(to_arrow(labelled))
-            predicted = self._walker.outcomes[job.leaves(self._walker, batch)]
+            leaves, judge = job.leaves(self._walker, batch), self._judge(threshold)
             with batch.column(target.name) as observed:
                 if target.levels is None:
-                    return evaluation.measure_errors(observed, predicted)
-                return evaluation.count_outcomes(observed, predicted, target)
+                    return judge.errors(leaves, from_keys(read_keys(observed, given).values, given))
+                positions, levels = read_levels(observed, target.type)
+                return judge.outcomes_of(leaves, positions.values, levels.to_pylist())
 
-        result: evaluation.Evaluation
-        with self._stream(job, "evaluate") as stream:
-            batches = filter(None, stream.map(compare))
-            result = (
-                evaluation.total_errors(batches)
-                if target.levels is None
-                else evaluation.total_outcomes(batches, target)
-            )
+        total, scores = None, SCORE_BYTES * min(self._shape.leaf_values, MOST_SCORES)
+        with self._stream(job, "evaluate", proba=target.levels is not None, more=scores) as stream:
+            for sums in filter(None, stream.map(measure)):
+                total = sums if total is None else total.plus(sums)
         if stream.rows == 0:
             raise job.source.no_rows()
-        if result.rows == 0:
+        if total is None:
             raise DataError(f"No row of {job.source.origin} has a value of {target.name!r}. Give rows that do.")
-        return replace(result, rows_skipped=stream.rows - result.rows, rows_unseen=job.unseen)
+        result = total.evaluation(target, self._positive)
+        result = replace(result, rows_skipped=stream.rows - result.rows, rows_unseen=job.unseen)
+        if report is not None:
+            with new_file(report) as path:
+                path.write_text(report_page(self._file, result), encoding="utf-8")
+        return result
+
+    def importances(self) -> dict[str, float]:
+        """Each feature's share of the tree's gain, the greatest first."""
+        return importances(self._file)
 
     def nodes(self) -> pa.Table:
         """A row for each node: its place in the tree, its test, and what it predicts."""
-        return node_table(self._whole_tree(), self._features, self._target)
+        return node_table(join_stretches(list(self._file.stretches())), self._features, self._target)
 
     def describe(self, max_depth: int | None = None) -> str:
         """The tree as indented rules, down to `max_depth` or else as many levels as fit a few screens."""
         depth = None if max_depth is None else Declaration("integer", "").check("max_depth", max_depth)
-        return describe_tree(self._whole_tree(), self._file.header, depth)
+        return describe_tree(self._file, depth)
 
     def save(self, path: PathLike) -> None:
         """Write the model file. An older file at `path` is replaced only by a whole new one."""
         self._file.save(path)
 
-    def _whole_tree(self) -> Tree:
-        return join_stretches(list(self._file.stretches()))
+    def _checked(self, threshold: Any) -> float | None:
+        if threshold is not None and self._positive is None:
+            raise OptionError("threshold is for a model of two classes. Drop it.")
+        return None if threshold is None else Declaration("number", "", most=1).check("threshold", threshold)
+
+    def _judge(self, threshold: float | None) -> Judge:
+        """With the shares if they have been read."""
+        return Judge(self._target, self._walker.outcomes, vars(self).get("_shares"), self._positive, threshold)
+
+    @cached_property
+    def _positive(self) -> int | None:
+        return positive_of(self._target, self.options)
 
     @cached_property
     def _walker(self) -> Walker:
@@ -187,12 +226,14 @@ class Model:
             raise OptionError("A regression model has no probabilities. Ask for its predictions alone.")
 
     @contextmanager
-    def _stream(self, job: Scoring, phase: str, copied: float = 0, proba: bool = False) -> Iterator[Stream]:
+    def _stream(
+        self, job: Scoring, phase: str, copied: float = 0, proba: bool = False, more: int = 0
+    ) -> Iterator[Stream]:
         """Whose results copy so many bytes a row. The tree is read only once the budget is known to hold it."""
         row_shares = 8 * len(self._target.levels or ()) * proba
         unread = {"_walker": walker_bytes(self._file.header), "_shares": proba * shares_bytes(self._shape)}
         unread = {name: size for name, size in unread.items() if size and name not in vars(self)}
-        costs = Costs(walking_bytes(job.tested) + row_shares, 8 + copied + row_shares, sum(unread.values()))
+        costs = Costs(walking_bytes(job.tested) + row_shares, 8 + copied + row_shares, sum(unread.values()) + more)
         with job.stream(costs, phase) as stream:
             for name in unread:
                 getattr(self, name)

@@ -10,6 +10,7 @@ from rainforest.runtime.arrays import offsets
 
 class Shape(NamedTuple):
     nodes: int = 0
+    leaves: int = 0
     categories: int = 0  # that its nodes name
     leaf_values: int = 0  # that are not 0
     depth: int = 0
@@ -22,20 +23,21 @@ class Measure:
 
     def __init__(self) -> None:
         self.shape = Shape()
-        self.inner = 0
+        self.born = 1
         self._level_end = 1
 
     def add(self, stretch: Tree) -> None:
         shape, features = self.shape, stretch.nodes["feature"]
-        inner_before, depth = self.inner + offsets(features != LEAF), shape.depth
+        born_before, depth = self.born + offsets(stretch.nodes["children"]), shape.depth
         while self._level_end <= shape.nodes + len(features):
-            next_end = 1 + 2 * int(inner_before[self._level_end - shape.nodes])
+            next_end = int(born_before[self._level_end - shape.nodes])
             if next_end <= self._level_end:
                 break
             self._level_end, depth = next_end, depth + 1
-        self.inner = int(inner_before[-1])
+        self.born = int(born_before[-1])
         self.shape = Shape(
             shape.nodes + len(features),
+            shape.leaves + int(np.count_nonzero(features == LEAF)),
             shape.categories + len(stretch.categories),
             shape.leaf_values + int(np.count_nonzero(stretch.values[features == LEAF])),
             depth,

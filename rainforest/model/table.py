@@ -6,40 +6,44 @@ import pyarrow as pa
 from rainforest.data.buffers import to_arrow, to_lists, to_text
 from rainforest.data.keys import HIGHEST_KEY, from_keys
 from rainforest.data.schema import Column, spell
-from rainforest.model.tree import LEAF, LEFT, RIGHT, UNSEEN, Tree
+from rainforest.model.tree import LEAF, LEFT, RIGHT, UNSEEN, Tree, heaviest_branches
 from rainforest.runtime.arrays import Array, offsets
 
 
 def node_table(tree: Tree, features: list[Column], target: Column) -> pa.Table:
     nodes, count = tree.nodes, len(tree.nodes)
     leaf, parents = nodes["feature"] == LEAF, tree.parents()
-    missing = np.where(nodes["missing"] == UNSEEN, tree.heavier_branches(), nodes["missing"])
+    firsts, children = nodes["first_child"].astype(np.int64), nodes["children"]
+    unseen = heaviest_branches(children, nodes["weight"])
+    missing = np.where(nodes["missing"] == UNSEEN, unseen, nodes["missing"] * (children - 1))
     threshold, exact_threshold = _thresholds(tree, features)
     columns = {
         "tree": to_arrow(np.zeros(count, np.int64)),
         "node": to_arrow(np.arange(count)),
         "parent": to_arrow(parents, nulls=parents < 0),
         "depth": to_arrow(tree.depths()),
-        "left": to_arrow(nodes["first_child"].astype(np.int64) + LEFT, nulls=leaf),
-        "right": to_arrow(nodes["first_child"].astype(np.int64) + RIGHT, nulls=leaf),
+        "children": to_lists(offsets(children), to_arrow(np.arange(1, count)), nulls=leaf),
+        "left": to_arrow(firsts + LEFT, nulls=children != 2),
+        "right": to_arrow(firsts + RIGHT, nulls=children != 2),
         "feature": _pick([column.name for column in features], nodes["feature"], leaf),
         "threshold": threshold,
         "exact_threshold": exact_threshold,
         "categories": _categories(tree, features, LEFT),
         "right_categories": _categories(tree, features, RIGHT),
-        "missing": _pick(["left", "right"], missing, leaf),
+        "missing": _pick(["left", "right"], missing, children != 2),
+        "missing_child": to_arrow(firsts + missing, nulls=leaf),
         "saw_missing": to_arrow(nodes["missing"] != UNSEEN, nulls=leaf),
         "rows": to_arrow(nodes["rows"]),
         "weight": to_arrow(nodes["weight"]),
         "gain": to_arrow(nodes["gain"]),
-        "value": answers(tree, target),
+        "value": _answers(tree, target),
     }
     if target.levels is not None:
         columns["probabilities"] = to_lists(np.arange(count + 1) * len(target.levels), to_arrow(tree.values.ravel()))
     return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
-def answers(tree: Tree, target: Column) -> pa.Array:
+def _answers(tree: Tree, target: Column) -> pa.Array:
     """What each node predicts: its mean, or its heaviest class, and of equal ones the first."""
     if target.levels is None:
         return to_arrow(tree.values[:, 0])

@@ -1,17 +1,19 @@
 """Sending rows down a tree."""
 
+from collections.abc import Callable
+
 import numpy as np
-from numba import uint8, uint64
+from numba import uint32, uint64
 
 from rainforest.data.codebook import last_at_most
-from rainforest.data.keys import HIGHEST_KEY
+from rainforest.data.keys import HIGHEST_KEY, Keys
 from rainforest.data.schema import Column
 from rainforest.data.sources.pieces import Batch
 from rainforest.data.vocabulary import Vocabulary
 from rainforest.model.file import ModelFile
 from rainforest.model.header import Header
 from rainforest.model.inputs import comparable_keys
-from rainforest.model.tree import LEAF, LEFT, RIGHT, UNSEEN, Tree
+from rainforest.model.tree import LEAF, LEFT, UNSEEN, Tree, heaviest_branches
 from rainforest.runtime.arrays import Array, allocate
 from rainforest.runtime.jit import kernel
 
@@ -21,11 +23,11 @@ STEP = np.dtype(
     [
         ("threshold", np.int64),  # for a test of categories, where they start
         ("first_child", np.uint32),  # a leaf leads back to itself, so the walk needs no branch
-        ("input", np.uint32),
         ("categories", np.uint32),  # how many
-        ("missing", np.int8),
-        ("heavier", np.int8),
-        ("never_missing", np.bool_),  # in training
+        ("heaviest", np.uint32),  # the branch of whatever the node never saw
+        ("input", np.uint16),
+        ("missing", np.int8),  # a branch, or UNSEEN
+        ("multiway", np.bool_),
     ],
     align=True,
 )
@@ -34,7 +36,7 @@ STEP = np.dtype(
 def walker_bytes(header: Header) -> int:
     levels = sum(len(column.levels) for column in header.features if column.levels is not None)
     return (
-        header.shape.nodes * (STEP.itemsize + (12 if header.target.levels is None else 6))
+        header.shape.nodes * (STEP.itemsize + (24 if header.target.levels is None else 18))
         + 4 * header.shape.categories
         + 16 * levels
     )
@@ -57,31 +59,35 @@ class Walker:
         self._vocabularies = [None if own.levels is None else Vocabulary.of(own.levels) for own in self._columns]
         self._steps = steps = np.zeros(shape.nodes, STEP)
         self._categories = np.empty(shape.categories, np.int32)  # category << 1 | branch
-        outweighs_previous, inner = np.empty(shape.nodes, bool), np.empty(shape.nodes, bool)
+        children, weights = np.empty(shape.nodes, np.int32), np.empty(shape.nodes)
         first = first_category = 0
-        previous_weight = 0.0
         for stretch in file.stretches():
-            own, weights = slice(first, first + len(stretch.nodes)), stretch.nodes["weight"]
+            own = slice(first, first + len(stretch.nodes))
             _write_steps(stretch, first, first_category, np.array(shape.tested), steps[own])
             self._categories[first_category:][: len(stretch.categories)] = stretch.categories << 1 | stretch.branches
             self.outcomes[own] = stretch.values[:, 0] if target.levels is None else stretch.values.argmax(axis=1)
-            outweighs_previous[own] = weights > np.append(previous_weight, weights[:-1])
-            inner[own] = stretch.nodes["feature"] != LEAF
-            first, first_category, previous_weight = own.stop, first_category + len(stretch.categories), weights[-1]
-        steps["heavier"][inner] = outweighs_previous[1 + RIGHT :: 2]
-        steps["never_missing"] = steps["missing"] == UNSEEN
-        np.copyto(steps["missing"], steps["heavier"], where=steps["never_missing"])
+            children[own], weights[own] = stretch.nodes["children"], stretch.nodes["weight"]
+            first, first_category = own.stop, first_category + len(stretch.categories)
+        steps["heaviest"] = heaviest_branches(children, weights)
 
     def leaves(self, batch: Batch) -> tuple[Array, int]:
         """Each row's leaf, and how many rows met a node that never saw their category, or a missing value."""
-        reached, unseen = np.zeros(batch.rows, np.uint32), np.zeros(batch.rows, bool)
+
+        def keys_of(at: int) -> Keys:
+            with batch.column(self._columns[at].name) as array:
+                return comparable_keys(array, self._columns[at], self._vocabularies[at])
+
+        return self.walk(batch.rows, keys_of)
+
+    def walk(self, rows: int, keys_of: Callable[[int], Keys]) -> tuple[Array, int]:
+        """The same, given the keys of each of the tested columns."""
+        reached, unseen = np.zeros(rows, np.uint32), np.zeros(rows, bool)
         if not self._columns:
             return reached, 0
-        keys = allocate((len(self._columns), batch.rows), np.int64)
+        keys = allocate((len(self._columns), rows), np.int64)
         missing = np.zeros(keys.shape, bool)
-        for at, column in enumerate(self._columns):
-            with batch.column(column.name) as array:
-                keys[at], absent = comparable_keys(array, column, self._vocabularies[at])
+        for at in range(len(keys)):
+            keys[at], absent = keys_of(at)
             if absent is not None:
                 missing[at] = absent
         _walk(self._steps, self._categories, keys, missing, reached, unseen)
@@ -93,6 +99,7 @@ def _write_steps(stretch: Tree, first: int, first_category: int, tested: Array, 
     steps["first_child"] = np.where(inner, nodes["first_child"], first + np.arange(len(nodes)))
     steps["input"] = np.searchsorted(tested, nodes["feature"])
     steps["missing"] = np.where(inner, nodes["missing"], LEFT)
+    steps["multiway"] = nodes["children"] > 2
     steps["categories"] = np.diff(stretch.category_starts)
     thresholds = np.where(inner, nodes["threshold"], HIGHEST_KEY)
     steps["threshold"] = np.where(steps["categories"], first_category + stretch.category_starts[:-1], thresholds)
@@ -109,13 +116,16 @@ def _walk(steps: Array, categories: Array, keys: Array, missing: Array, at: Arra
                 node = at[row]
                 step = steps[node]
                 key = keys[step["input"], row]
-                branch, is_new = uint8(key > step["threshold"]), False
+                branch, is_new = uint32(key > step["threshold"]), False
+                if_missing = uint32(step["missing"])
                 if step["categories"]:
                     named = categories[step["threshold"] : step["threshold"] + step["categories"]]
-                    found = named[last_at_most(named, key << 1 | 1)]
-                    is_new = found >> 1 != key
-                    branch = uint8(step["heavier"] if is_new else found & 1)
-                is_missing = missing[step["input"], row]
-                at[row] = step["first_child"] + (uint8(step["missing"]) if is_missing else branch)
-                unseen[row] |= step["never_missing"] if is_missing else is_new
+                    place = last_at_most(named, key << 1 | 1)
+                    is_new = named[place] >> 1 != key
+                    branch = uint32(place if step["multiway"] else named[place] & 1)
+                    if_missing = uint32(step["categories"] if step["multiway"] else if_missing)
+                if missing[step["input"], row]:
+                    branch, is_new = if_missing, step["missing"] == UNSEEN
+                at[row] = step["first_child"] + (step["heaviest"] if is_new else branch)
+                unseen[row] |= is_new
                 moved |= at[row] != node

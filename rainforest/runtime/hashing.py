@@ -23,6 +23,14 @@ def scramble(numbers: Array) -> Array:
     return mixed
 
 
+def draws(numbers: Array, *seeds: int) -> Array:
+    """A random int64, from 0 up, for each number."""
+    seed = np.zeros(1, np.uint64)
+    for own in seeds:
+        seed = scramble(seed + np.uint64(own))
+    return (scramble(seed + numbers.astype(np.uint64)) >> np.uint64(1)).astype(np.int64)
+
+
 @kernel
 def _scramble(numbers: Array) -> None:
     for at in range(len(numbers)):

@@ -1,11 +1,15 @@
 """Where tasks leave values for later tasks, by name: in memory while they fit, and else in files."""
 
 import os
+import secrets
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.frames import file_contents, from_contents, open_contents, to_frames
@@ -110,3 +114,53 @@ class Store:
         if self._folder is not None:
             with suppress(FileNotFoundError):
                 os.unlink(self._folder / name)
+
+
+class Shelf:
+    """Values in a store, to go through more than once, or backwards."""
+
+    def __init__(self, store: Store, values: Iterable[Any]) -> None:
+        self._store = store
+        self._names: list[str] = []
+        prefix = secrets.token_hex(6)
+        for number, value in enumerate(values):
+            self._names.append(f"shelf-{prefix}-{number}")
+            store.put(self._names[-1], value)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._store.get, self._names)
+
+    def __reversed__(self) -> Iterator[Any]:
+        return map(self._store.get, reversed(self._names))
+
+    def __enter__(self) -> "Shelf":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for name in self._names:
+            self._store.drop(name)
+
+
+class Line:
+    """The rows of arrays, first in and first out. Those that wait are in a store."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._prefix, self._added = store, secrets.token_hex(6), 0
+        self._waiting: deque[str] = deque()
+        self._front = np.empty(0)
+
+    def add(self, rows: Array) -> None:
+        if len(rows):
+            self._added += 1
+            self._waiting.append(f"line-{self._prefix}-{self._added}")
+            self._store.put(self._waiting[-1], np.ascontiguousarray(rows))
+
+    def take(self, count: int) -> Array:
+        """There must be so many."""
+        parts = []
+        while count > len(self._front):
+            parts += [self._front] * bool(len(self._front))
+            count -= len(self._front)
+            self._front = self._store.take(self._waiting.popleft())
+        taken, self._front = self._front[:count], self._front[count:]
+        return np.concatenate([*parts, taken])

@@ -45,13 +45,16 @@ def share_of(block: Block, layout: Layout, scale: Record, row: int) -> tuple[int
 
 
 @kernel
-def weigh(block: Block, layout: Layout, members: Members, shares: Shares, totals: Array, extents: Array) -> None:
-    """Write the members' shares, and extend each node's total cell and extent."""
+def weigh(
+    block: Block, layout: Layout, members: Members, shares: Shares, totals: Array, extents: Array, squares: Array
+) -> None:
+    """Write the members' shares, and extend each node's total cell, extent and sum of squares."""
     for node in range(len(members.ranges)):
         start, stop = members.ranges[node]
         own = Shares(shares.lanes[start:stop], shares.amounts[start:stop], shares.weights[start:stop])
         if layout.regression or layout.weighted:
-            _weigh_rows(block, layout, members.scales[node], members.rows[start:stop], own, totals[node], extents[node])
+            rows = members.rows[start:stop]
+            squares[node] += _weigh_rows(block, layout, members.scales[node], rows, own, totals[node], extents[node])
         else:
             _copy_labels(block.labels[0], members.rows[start:stop], own.lanes, totals[node])
 
@@ -59,8 +62,9 @@ def weigh(block: Block, layout: Layout, members: Members, shares: Shares, totals
 @part
 def _weigh_rows(
     block: Block, layout: Layout, scale: Record, rows: Array, shares: Shares, total: Array, extent: Array
-) -> None:
-    low, high, total_weight = extent[LOW], extent[HIGH], 0
+) -> int:
+    """Returns the sum of the squared distances, in the units of `scale["square"]`."""
+    low, high, total_weight, squares = extent[LOW], extent[HIGH], 0, 0
     for at in range(len(rows)):
         row = rows[at]
         lane, amount, weight = share_of(block, layout, scale, row)
@@ -69,12 +73,15 @@ def _weigh_rows(
         total_weight += weight
         if layout.regression:
             low, high = min(low, block.targets[0, row]), max(high, block.targets[0, row])
+            distance = block.targets[0, row] * scale["target"] - scale["centre"]
+            squares += int64(abs(distance) * scale["square"] * amount)
         if len(shares.weights):
             shares.weights[at] = weight
     extent[LOW], extent[HIGH] = low, high
     total[layout.lanes] += len(rows)
     if layout.regression and layout.weighted:
         total[layout.lanes + 1] += total_weight
+    return squares
 
 
 @part
@@ -106,15 +113,60 @@ def count(codes: Array, layout: Layout, grid: Grid, members: Members, shares: Sh
             first_cell, stop_cell = cell_range(grid, node, column)
             cells, finder = out[first_cell:stop_cell].flat, cell_finder(grid, node, column)
             start, stop = members.ranges[node]
-            rows, lanes = members.rows[start:stop], shares.lanes[start:stop]
+            own = Shares(shares.lanes[start:stop], shares.amounts[start:stop], shares.weights[start:stop])
             if width == extras:
-                for at in range(len(rows)):
-                    cells[uint64(cell_of(column_codes[rows[at]], finder)) * width + lanes[at]] += 1
-                continue
-            amounts, weights = shares.amounts[start:stop], shares.weights[start:stop]
-            for at in range(len(rows)):
-                cell = uint64(cell_of(column_codes[rows[at]], finder)) * width
-                cells[cell + lanes[at]] += amounts[at]
-                cells[cell + extras] += 1
-                if len(weights):
-                    cells[cell + extras + uint64(1)] += weights[at]
+                _add_ones(column_codes, members.rows[start:stop], own.lanes, finder, width, cells)
+            else:
+                _add_shares(column_codes, members.rows[start:stop], own, finder, width, extras, cells)
+
+
+# Rows are taken four at a time, and all four are looked up before any is added. Once two neighbours have met in one
+# cell, some processors make every later load wait for the last store's address, which is five times as slow.
+
+
+@part
+def _add_ones(codes: Array, rows: Array, lanes: Array, finder: tuple[int, int], width: int, cells: Array) -> None:
+    fours = uint64(len(rows) & ~3)
+    for at in range(uint64(0), fours, uint64(4)):
+        a, b, c, d = _four_cells(codes, rows, at, finder)
+        a, b = a * width + lanes[at], b * width + lanes[at + uint64(1)]
+        c, d = c * width + lanes[at + uint64(2)], d * width + lanes[at + uint64(3)]
+        cells[a] += 1
+        cells[b] += 1
+        cells[c] += 1
+        cells[d] += 1
+    for at in range(fours, uint64(len(rows))):
+        cells[uint64(cell_of(codes[rows[at]], finder)) * width + lanes[at]] += 1
+
+
+@part
+def _add_shares(
+    codes: Array, rows: Array, shares: Shares, finder: tuple[int, int], width: int, extras: int, cells: Array
+) -> None:
+    fours = uint64(len(rows) & ~3)
+    for at in range(uint64(0), fours, uint64(4)):
+        a, b, c, d = _four_cells(codes, rows, at, finder)
+        _add_share(shares, at, a * width, extras, cells)
+        _add_share(shares, at + uint64(1), b * width, extras, cells)
+        _add_share(shares, at + uint64(2), c * width, extras, cells)
+        _add_share(shares, at + uint64(3), d * width, extras, cells)
+    for at in range(fours, uint64(len(rows))):
+        _add_share(shares, at, uint64(cell_of(codes[rows[at]], finder)) * width, extras, cells)
+
+
+@part
+def _add_share(shares: Shares, at: int, cell: int, extras: int, cells: Array) -> None:
+    cells[cell + shares.lanes[at]] += shares.amounts[at]
+    cells[cell + extras] += 1
+    if len(shares.weights):
+        cells[cell + extras + uint64(1)] += shares.weights[at]
+
+
+@part
+def _four_cells(codes: Array, rows: Array, at: int, finder: tuple[int, int]) -> tuple[int, int, int, int]:
+    return (
+        uint64(cell_of(codes[rows[at]], finder)),
+        uint64(cell_of(codes[rows[at + uint64(1)]], finder)),
+        uint64(cell_of(codes[rows[at + uint64(2)]], finder)),
+        uint64(cell_of(codes[rows[at + uint64(3)]], finder)),
+    )

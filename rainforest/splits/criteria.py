@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rainforest.runtime.arrays import Array
-from rainforest.runtime.jit import part
+from rainforest.runtime.jit import kernel, part
 from rainforest.splits.sums import ABOVE, BELOW, LANES, ROWS, WEIGHT
 
 CRITERIA = ("gini", "entropy", "squared_error")
@@ -25,6 +25,8 @@ ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 class Rules(NamedTuple):
     criterion: int
     min_leaf_rows: int
+    multiway: bool = False  # whether each category gets a branch
+    by_column: bool = False  # whether each column's best split is sought, and not just each node's
 
 
 @part
@@ -88,3 +90,16 @@ def log2(x: float) -> float:
     even = 1 + t4 * (1 / 5 + t4 * (1 / 9 + t4 * (1 / 13 + t4 * (1 / 17))))
     odd = 1 / 3 + t4 * (1 / 7 + t4 * (1 / 11 + t4 * (1 / 15 + t4 * (1 / 19))))
     return exponent + 2 * LOG2_E * t * (even + t2 * odd)
+
+
+def logs(values: Array) -> Array:
+    """`log2` of an array."""
+    result = np.array(values, np.float64, order="C")
+    _take_logs(result.reshape(-1))
+    return result
+
+
+@kernel
+def _take_logs(values: Array) -> None:
+    for at in range(len(values)):
+        values[at] = log2(values[at])

@@ -15,7 +15,7 @@ from rainforest.splits.bounds import Node, bar_for, may_pass, study
 from rainforest.splits.criteria import NO_GAIN, Rules, gain
 from rainforest.splits.grid import MISSING_CELL, cell_range, key_of_cell
 from rainforest.splits.partial import no_entries
-from rainforest.splits.search import choose_splits
+from rainforest.splits.search import choose_splits, scope
 from rainforest.splits.sums import LANES, ROWS, clear, is_empty, set_sum
 from rainforest.splits.values import KNOWN, WANTED, Alive, Counts
 
@@ -35,13 +35,16 @@ def find_alive(
 ) -> tuple[Alive, Array]:
     """The alive cells of some nodes, and each node's best gain that needs no partial AVC set.
 
-    `floor` is what each is known to gain in columns that were not counted.
+    `floor` is what each is known to gain in columns that were not counted. If each column's best split is sought,
+    no column prunes another, and the gains are left at the floor.
     """
     grid = counts.grid
     alive = Alive(np.zeros(grid.cells, np.uint8), np.zeros(grid.shifts.shape, bool))
     boundaries = 2 * int(np.diff(grid.starts[:: grid.shifts.shape[1]]).max())
     buffers = Buffers(np.empty((boundaries, LANES + counts.layout.lanes)), np.empty(2 * boundaries, RUN))
-    if not book.categorical.any():
+    if rules.by_column:
+        _mark_categories(book, counts, nodes, alive)
+    if rules.by_column or not book.categorical.any():
         best = np.full(len(counts.totals), floor)
         _prune(book, rules, counts, reaches, nodes, buffers, alive, best)
         return alive, best
@@ -83,20 +86,25 @@ def _prune(
     gains: Array,
 ) -> None:
     """Mark the alive cells of ordered columns, and raise each node's best gain to that of its boundaries."""
+    columns = len(book.listed)
+    searches = columns if rules.by_column else 1
     for node in nodes:
         facts = study(rules, counts.totals[node], reaches[node])
-        queued, best = _queue_columns(book, rules, counts, node, buffers, alive)
-        survivors, best = _halve_runs(rules, facts, buffers, queued, max(best, gains[node]))
-        gains[node] = best
-        for run in buffers.runs[:survivors]:
-            start, end = buffers.lefts[run["start"]], buffers.lefts[run["end"]]
-            if not may_pass(rules, facts, start, end, bar_for(facts, best)):
-                continue
-            column, cell = run["column"], run["end"] - run["origin"]
-            single = key_of_cell(book, counts.grid, node, column, cell)[0]
-            if not single or max(gain(rules, facts.total, start), gain(rules, facts.total, end)) >= best:
-                alive.states[cell_range(counts.grid, node, column)[0] + cell] = KNOWN if single else WANTED
-                alive.columns[node, column] = True
+        for search in range(node * searches, (node + 1) * searches):
+            _, first, stop = scope(rules, search, columns)
+            queued, best = _queue_columns(book, rules, counts, node, first, stop, buffers, alive)
+            survivors, best = _halve_runs(rules, facts, buffers, queued, max(best, gains[node]))
+            if not rules.by_column:
+                gains[node] = best
+            for run in buffers.runs[:survivors]:
+                start, end = buffers.lefts[run["start"]], buffers.lefts[run["end"]]
+                if not may_pass(rules, facts, start, end, bar_for(facts, best)):
+                    continue
+                column, cell = run["column"], run["end"] - run["origin"]
+                single = key_of_cell(book, counts.grid, node, column, cell)[0]
+                if not single or max(gain(rules, facts.total, start), gain(rules, facts.total, end)) >= best:
+                    alive.states[cell_range(counts.grid, node, column)[0] + cell] = KNOWN if single else WANTED
+                    alive.columns[node, column] = True
 
 
 @part
@@ -111,11 +119,18 @@ def accumulate(counts: Counts, cells: Array, missing_left: bool, lefts: Array) -
 
 @part
 def _queue_columns(
-    book: Codebook, rules: Rules, counts: Counts, node: int, buffers: Buffers, alive: Alive
+    book: Codebook,
+    rules: Rules,
+    counts: Counts,
+    node: int,
+    first_column: int,
+    stop_column: int,
+    buffers: Buffers,
+    alive: Alive,
 ) -> tuple[int, float]:
     """Queue each ordered column as one run, or two. Returns how many, and the best gain of an "is missing" split."""
     queued, origin, best, best_column = 0, 0, NO_GAIN, -1
-    for column in range(len(book.listed)):
+    for column in range(first_column, stop_column):
         start, stop = cell_range(counts.grid, node, column)
         if book.categorical[column] or start == stop:
             continue

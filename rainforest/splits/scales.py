@@ -27,6 +27,7 @@ SCALE = np.dtype(
         ("target", np.float64),  # a power of two; a row's distance is target * this - centre
         ("centre", np.float64),
         ("weight", np.float64),  # a power of two; a row weighs weight * this, rounded, and at least 1
+        ("square", np.float64),  # a power of two, times which a squared distance takes no more bits than a distance
         ("spread_bits", np.int64),  # of the extent that the scale was made for
     ]
 )
@@ -35,7 +36,7 @@ SCALE = np.dtype(
 def first_scale(heaviest: float | None) -> Array:
     """A scale at which no row weighs more than 1, to `rescale` from."""
     exponent = 0 if heaviest is None else min(-np.frexp(heaviest)[1], GREATEST_EXPONENT)
-    return np.array([(1, 0, np.ldexp(1.0, exponent), 0)], SCALE)
+    return np.array([(1, 0, np.ldexp(1.0, exponent), 0, 0)], SCALE)
 
 
 def rescale(layout: Layout, old: Array, sums: Array, extents: Array) -> Array:
@@ -47,6 +48,7 @@ def rescale(layout: Layout, old: Array, sums: Array, extents: Array) -> Array:
         spread_bits = scales["spread_bits"] = _spread_bits(extents)
         fraction_bits = 0 if layout.weighted else SUM_BITS - np.frexp(sums[:, ROWS])[1]
         scales["target"] = np.ldexp(1.0, fraction_bits - spread_bits)
+        scales["square"] = np.ldexp(1.0, -fraction_bits)
         step = np.ldexp(1.0, spread_bits - CENTRE_BITS)
         centres = np.rint(mean_targets(old, sums, extents) / step) * (step * scales["target"])
         scales["centre"] = np.clip(centres, extents[:, LOW] * scales["target"], extents[:, HIGH] * scales["target"])
@@ -67,6 +69,12 @@ def mean_targets(scales: Array, sums: Array, extents: Array) -> Array:
     low, high = (extents[:, end] * scales["target"] for end in (LOW, HIGH))
     means = np.clip(scales["centre"] + distances, low, high) / scales["target"]
     return np.where(extents[:, LOW] == extents[:, HIGH], extents[:, LOW], means)
+
+
+def squared_errors(scales: Array, sums: Array, squares: Array) -> Array:
+    """Of regression, about the mean and in the units of a gain."""
+    signed = sums[:, LANES + ABOVE] - sums[:, LANES + BELOW]
+    return np.maximum(squares / scales["square"] - signed * signed / sums[:, WEIGHT], 0)
 
 
 def reaches(layout: Layout, scales: Array, extents: Array) -> Array:

@@ -13,10 +13,11 @@ from rainforest.data.keys import HIGHEST_KEY
 from rainforest.model.tree import LEFT, RIGHT, UNSEEN
 from rainforest.runtime.arrays import Array, Record, offsets, runs
 from rainforest.runtime.jit import kernel, part
+from rainforest.splits.branches import gain_of_branches, information
 from rainforest.splits.criteria import NO_GAIN, Rules, gain
 from rainforest.splits.partial import starts_of
-from rainforest.splits.subsets import best_subset
-from rainforest.splits.sums import ROWS, add, clear
+from rainforest.splits.subsets import FULL_SEARCH_LEVELS, best_subset
+from rainforest.splits.sums import ROWS, WEIGHT, add, clear, copy
 from rainforest.splits.values import Alive, Counts, Workspace, list_values, make_workspace
 
 SPLIT = np.dtype(
@@ -30,16 +31,27 @@ SPLIT = np.dtype(
         ("missing", np.int64),  # the branch of missing values; UNSEEN if the node has none
         ("first_category", np.int64),  # its run of `Splits.categories`
         ("stop_category", np.int64),
+        ("children", np.int64),  # over 2 if each category has its own, in order; missing values then have the last
+        ("discount", np.float64),  # that was taken off the gain
+        ("information", np.float64),  # in the split itself, if each column's best is sought
     ]
 )
 
 
 class Splits(NamedTuple):
-    """By node."""
+    """By node, or if the rules say so, by node and then by column."""
 
     tests: Array  # SPLIT
     lefts: Array  # the sums of the left child
     categories: Array  # int32 of category << 1 | branch, sorted within a node
+    category_sums: Array  # of each of those, if categories get a branch each
+
+    def take(self, which: Array) -> "Splits":
+        tests = self.tests[which]
+        named = runs(tests["first_category"], tests["stop_category"])
+        ends = offsets(tests["stop_category"] - tests["first_category"])
+        tests["first_category"], tests["stop_category"] = ends[:-1], ends[1:]
+        return Splits(tests, self.lefts[which], self.categories[named], self.category_sums[named])
 
 
 def choose_splits(book: Codebook, rules: Rules, counts: Counts, alive: Alive, entries: Array) -> Splits:
@@ -47,11 +59,18 @@ def choose_splits(book: Codebook, rules: Rules, counts: Counts, alive: Alive, en
     grid = counts.grid
     entry_starts = starts_of(grid.starts, entries)
     values = (np.diff(grid.starts) + np.diff(entry_starts)).reshape(grid.shifts.shape) * alive.columns
-    categories = values[:, book.categorical].max(axis=1, initial=0).sum()
-    splits = Splits(np.zeros(len(values), SPLIT), np.empty_like(counts.totals), np.empty(categories, np.int32))
+    levels = values[:, book.categorical]
+    searches, categories = (
+        (values.size, levels.sum()) if rules.by_column else (len(values), levels.max(1, initial=0).sum())
+    )
+    width = counts.totals.shape[1]
+    category_sums = np.empty((categories, width * rules.multiway))
+    splits = Splits(
+        np.zeros(searches, SPLIT), np.empty((searches, width)), np.empty(categories, np.int32), category_sums
+    )
     work = make_workspace(values.max(), counts.layout)
     used = _choose_splits(book, rules, counts, alive, entries, entry_starts, work, splits)
-    return splits._replace(categories=splits.categories[:used].copy())
+    return splits._replace(categories=splits.categories[:used].copy(), category_sums=category_sums[:used].copy())
 
 
 def better_of(one: Splits | None, other: Splits) -> Splits:
@@ -61,13 +80,10 @@ def better_of(one: Splits | None, other: Splits) -> Splits:
     a, b = one.tests, other.tests
     is_earlier = (b["column"] < a["column"]) | ((b["column"] == a["column"]) & (b["left_key"] < a["left_key"]))
     wins = (b["gain"] > a["gain"]) | ((b["gain"] == a["gain"]) & is_earlier)
-    tests = a.copy()
-    tests[wins] = b[wins]
-    starts, stops = (tests[end] + wins * len(one.categories) for end in ("first_category", "stop_category"))
-    categories = np.concatenate([one.categories, other.categories])[runs(starts, stops)]
-    ends = offsets(stops - starts)
-    tests["first_category"], tests["stop_category"] = ends[:-1], ends[1:]
-    return Splits(tests, np.where(wins[:, None], other.lefts, one.lefts), categories)
+    both = Splits(*map(np.concatenate, zip(one, other, strict=True)))
+    for end in ("first_category", "stop_category"):
+        both.tests[end][len(a) :] += len(one.categories)
+    return both.take(np.arange(len(a)) + len(a) * wins)
 
 
 @kernel
@@ -82,23 +98,36 @@ def _choose_splits(
     splits: Splits,
 ) -> int:
     """Returns how many categories it wrote."""
-    nodes, columns = alive.columns.shape
-    used = 0
-    for node in range(nodes):
-        test, total = splits.tests[node], counts.totals[node]
+    columns, used = alive.columns.shape[1], 0
+    for search in range(len(splits.tests)):
+        node, first, stop = scope(rules, search, columns)
+        test, left, total = splits.tests[search], splits.lefts[search], counts.totals[node]
         test["gain"], test["first_category"], test["stop_category"] = NO_GAIN, used, used
-        for column in range(columns):
+        for column in range(first, stop):
             if not alive.columns[node, column]:
                 continue
             pair = node * columns + column
             own_entries = entries[entry_starts[pair] : entry_starts[pair + 1]]
             length = list_values(book, counts, alive.states, own_entries, node, column, work)
-            if book.categorical[column]:
-                _try_categories(rules, total, work, length, column, test, splits.lefts[node], splits.categories)
+            if not book.categorical[column]:
+                _try_thresholds(book, rules, total, work, length, column, test, left)
+            elif rules.multiway and length - (work.sums[0, ROWS] == 0) > 2:
+                _try_branches(rules, total, work, length, column, test, splits)
             else:
-                _try_thresholds(book, rules, total, work, length, column, test, splits.lefts[node])
+                discount = counts.discounts[node] * (length - 1) * (length - 1 > FULL_SEARCH_LEVELS)
+                _try_categories(rules, total, work, length, column, discount, test, left, splits.categories)
+        if rules.by_column and test["children"] == 2:
+            test["information"] = information(left[WEIGHT], total) + information(total[WEIGHT] - left[WEIGHT], total)
         used = test["stop_category"]
     return used
+
+
+@part
+def scope(rules: Rules, search: int, columns: int) -> tuple[int, int, int]:
+    """The node of a search, and the range of its columns."""
+    if rules.by_column:
+        return search // columns, search % columns, search % columns + 1
+    return search, 0, columns
 
 
 @part
@@ -123,7 +152,7 @@ def _try_thresholds(
         return
     _sum_rows(work, best_row, best_missing, left)
     test["column"], test["gain"], test["missing"] = column, best, best_missing if has_missing else UNSEEN
-    test["stop_category"] = test["first_category"]
+    test["stop_category"], test["children"], test["discount"] = test["first_category"], 2, 0
     test["left_key"] = HIGHEST_KEY if best_row + 1 == length else work.keys[best_row]
     test["right_key"] = HIGHEST_KEY if best_row + 1 == length else work.keys[best_row + 1]
     test["left_code"] = code_of(book, column, test["left_key"])
@@ -139,14 +168,23 @@ def _sum_rows(work: Workspace, last_row: int, missing: int, out: Array) -> None:
 
 @part
 def _try_categories(
-    rules: Rules, total: Array, work: Workspace, length: int, column: int, test: Record, left: Array, categories: Array
+    rules: Rules,
+    total: Array,
+    work: Workspace,
+    length: int,
+    column: int,
+    discount: float,
+    test: Record,
+    left: Array,
+    categories: Array,
 ) -> None:
     """Make the column's best subset the node's `test`, `left` and `categories`, if it beats them. The side with
     the first category is the left."""
     first = 0 if work.sums[0, ROWS] > 0 else 1
-    subset_gain = best_subset(rules, total, work.sums[first:length], work)
-    if subset_gain <= test["gain"]:
+    subset_gain = best_subset(rules, total, work.sums[first:length], work) - discount
+    if subset_gain < 0 or subset_gain <= test["gain"]:
         return
+    test["children"], test["discount"] = 2, discount
     test["column"], test["gain"], test["missing"] = column, subset_gain, UNSEEN
     test["stop_category"] = test["first_category"] + length - 1
     clear(left)
@@ -158,3 +196,22 @@ def _try_categories(
             test["missing"] = branch
         else:
             categories[test["first_category"] + row - 1] = work.keys[row] << 1 | branch
+
+
+@part
+def _try_branches(
+    rules: Rules, total: Array, work: Workspace, length: int, column: int, test: Record, splits: Splits
+) -> None:
+    """Make a branch for each of the column's categories the node's `test`, if that beats it."""
+    first = 0 if work.sums[0, ROWS] > 0 else 1
+    branches_gain = gain_of_branches(rules, total, work.sums[first:length])
+    if branches_gain <= test["gain"]:
+        return
+    test["column"], test["gain"], test["missing"] = column, branches_gain, UNSEEN if first else RIGHT
+    test["stop_category"], test["children"] = test["first_category"] + length - 1, length - first
+    test["information"] = 0
+    for row in range(first, length):
+        test["information"] += information(work.sums[row, WEIGHT], total)
+    for row in range(1, length):
+        splits.categories[test["first_category"] + row - 1] = work.keys[row] << 1
+        copy(splits.category_sums[test["first_category"] + row - 1], work.sums[row])

@@ -66,7 +66,7 @@ def _sort_by(means: Array, order: Array) -> None:
 @part
 def _try_prefixes(rules: Rules, total: Array, levels: Array, work: Workspace, best: float) -> tuple[float, bool]:
     """The best gain so far, and whether no prefix would beat it even with no minimum for a leaf."""
-    any_size = Rules(rules.criterion, 1)
+    any_size = Rules(rules.criterion, 1, False, False)
     clear(work.left)
     length, best_of_any_size = 0, NO_GAIN
     for at in range(len(levels) - 1):

@@ -24,6 +24,7 @@ class Counts(NamedTuple):
     grid: Grid
     concise: Array  # cells x width
     totals: Array  # sums, by node
+    discounts: Array  # by node: what each category takes off the gain of a column that has many
 
 
 class Alive(NamedTuple):

@@ -15,7 +15,8 @@ from environment import ROOT, python_with, run
 ROWS = {
     "agrawal": 10_000_000,
     "agrawal_100m": 100_000_000,
-    **dict.fromkeys(("dense", "dense_reg", "multi"), 5_000_000),
+    **dict.fromkeys(("dense", "dense_reg", "multi", "noise"), 5_000_000),
+    "dense_1m": 1_000_000,
     "agrawal.csv": 21_000_000,  # these three are about 1 GB
     "dense.csv": 3_400_000,
     "orders.csv": 12_000_000,
@@ -57,8 +58,8 @@ class Bench:
             sys.exit(f"Failed: {process.args}")
         return Run(time.perf_counter() - started, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
 
-    def output(self, *arguments):
-        return json.loads(subprocess.check_output([self.python, *map(str, arguments)], cwd=ROOT))
+    def output(self, *arguments, python=None):
+        return json.loads(subprocess.check_output([python or self.python, *map(str, arguments)], cwd=ROOT))
 
     def ours(self, name, *flags, job=0, workers=WORKERS):
         stats = self.folder / f"stats-{job}.json"

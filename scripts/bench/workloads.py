@@ -27,6 +27,8 @@ def measurements(generator, rows, target):
     columns = {f"x{number}": values if number % 4 else np.exp(values) for number, values in enumerate(normal)}
     if target == "two classes":
         return columns | {"y": (generator.logistic(signal) > 0).astype("i1")}
+    if target == "noise":
+        return columns | {"y": generator.integers(0, 2, rows, "i1")}
     if target == "ten classes":
         return columns | {"y": np.digitize(generator.normal(signal, 0.5), np.linspace(-2.5, 2.5, 9)).astype("i1")}
     return columns | {"y": generator.normal(signal)}
@@ -46,7 +48,13 @@ def shaped(name, generator, rows):
 
 
 def draw(name, generator, rows):
-    targets = {"dense": "two classes", "multi": "ten classes", "dense_reg": "numbers"}
+    targets = {
+        "dense": "two classes",
+        "multi": "ten classes",
+        "dense_reg": "numbers",
+        "dense_1m": "two classes",
+        "noise": "noise",
+    }
     if name in targets:
         return measurements(generator, rows, targets[name])
     return shaped(name, generator, rows) if name in ("wide", "classes", "categories") else applicants(generator, rows)

@@ -5,7 +5,6 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
-from sklearn import metrics
 from tables import fit, random_problem, write_shards
 
 from rainforest import RainforestError
@@ -70,40 +69,18 @@ def test_predict_to_a_file(ending, read, tmp_path):
     }
 
 
-def test_evaluation_of_classes_agrees_with_scikit_learn(monkeypatch):
-    rng = np.random.default_rng(0)
-    x, y = rng.random(900), rng.choice(["b", "c", "d"], 900).astype(object)
-    model = fit({"x": x, "y": y}, max_depth=5)
-    y[:30], y[30:40] = None, "a"
-    monkeypatch.setattr(blocks, "MAX_BLOCK_ROWS", 25)
-    result, predicted = model.evaluate({"x": x, "y": y}), model.predict({"x": x[30:]})
-    assert (result.rows, result.rows_skipped, result.classes) == (870, 30, ["a", "b", "c", "d"])
-    assert result.confusion == metrics.confusion_matrix(y[30:], predicted).tolist()
-    assert result.accuracy == metrics.accuracy_score(y[30:], predicted)
-    assert result.null_accuracy == np.unique(y[30:], return_counts=True)[1].max() / 870
-    assert f"{result.accuracy:.4f}" in str(result)
-
-
-def test_evaluation_of_numbers_agrees_with_scikit_learn(monkeypatch):
-    x, y = np.random.default_rng(0).random((2, 900))
-    model = fit({"x": x, "y": y}, max_depth=5)
-    monkeypatch.setattr(blocks, "MAX_BLOCK_ROWS", 25)
-    expected = metrics.root_mean_squared_error(y, model.predict({"x": x}))
-    assert model.evaluate({"x": x, "y": y}).rmse == pytest.approx(expected, rel=1e-12)
-
-
 def test_describe_keeps_users_text_from_the_terminal():
     text = fit({"a\x1b[2J\nb": ["\x07", "[bold]"], "y": ["<b>", "\r"]}).describe()
     assert text.splitlines()[2:] == [
-        "all rows: \\r 50.0% (2 rows)",
-        "|  a\\x1b[2J\\nb in {\\x07}: <b> 100.0% (1 row)",
-        "|  a\\x1b[2J\\nb in {[bold]}: \\r 100.0% (1 row)",
+        "all rows: \\r 50.0%, <b> 50.0% (2 rows)",
+        "|  a\\x1b[2J\\nb = \\x07: <b> 100.0% (1 row)",
+        "|  a\\x1b[2J\\nb = [bold]: \\r 100.0% (1 row)",
     ]
 
 
 def test_describe_tells_close_means_and_odd_categories_apart():
     text = fit({"x": ["", "a, b", "c"], "y": [1e12, 1e12, 1e12 + 1.5]}, task="regression").describe()
-    assert 'x in {"", "a, b"}: 1000000000000 ' in text and "x in {c}: 1000000000001.5 " in text
+    assert 'x in {"", "a, b"}: 1000000000000 ' in text and "x = c: 1000000000001.5 " in text
 
 
 def test_time_thresholds_print_as_times():

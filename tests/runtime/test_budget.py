@@ -57,7 +57,7 @@ def test_every_command_keeps_its_budget(shape, tmp_path):
     table, cuts, depth = SHAPES[shape]()
     data, model = write_shards(table, tmp_path / "data", cuts, row_group_size=len(table)), tmp_path / "model.rf"
     for command in [
-        ("train", data, "--target", "y", "--max-depth", depth, "--out", model),
+        ("train", data, "--target", "y", "--prune", "none", "--max-depth", depth, "--out", model),
         ("predict", model, data, "--proba", "--keep", table.column_names[-1], "--out", tmp_path / "scores.parquet"),
         ("evaluate", model, data),
         ("shard", data, "--out", tmp_path / "shards"),
@@ -76,12 +76,21 @@ def test_text_keeps_the_budget(rows, columns, name, tmp_path):
     with pa.output_stream(data := tmp_path / name) as file:
         pyarrow.csv.write_csv(table, file)
     for command in [
-        ("train", data, "--target", "y", "--max-depth", 3, "--out", model),
+        ("train", data, "--target", "y", "--prune", "none", "--max-depth", 3, "--out", model),
         ("predict", model, data, "--keep", "y", "--out", tmp_path / "scores.csv"),
         ("shard", data, "--out", tmp_path / "shards"),
     ]:
         assert peak_mib(*command, "--where", "text != 3", "--memory", f"{BUDGET_MIB}MiB") <= BUDGET_MIB
     assert model.read_bytes() == saved_bytes(fit(tmp_path / "shards", max_depth=3), tmp_path)
+
+
+def test_pruning_many_branches_and_tuning_keep_the_budget(tmp_path):
+    table = with_text(numbers(600_000, 5, classes=5), RNG.integers(0, 3000, 600_000))
+    data = write_shards(table, tmp_path / "data"), "--target", "y", "--memory", f"{BUDGET_MIB}MiB"
+    assert (
+        peak_mib("train", *data, "--algorithm", "id3", "--prune", "mdl", "--out", tmp_path / "model.rf") <= BUDGET_MIB
+    )
+    assert peak_mib("tune", *data, "--grid", "max_depth=2,8", "--folds", 2, "--balance", "over") <= BUDGET_MIB
 
 
 @pytest.mark.parametrize("workers", [["--n-jobs", 1], ["--n-jobs", 2, "--backend", "processes"]])

@@ -5,6 +5,7 @@ import signal
 import socket
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import distributed
@@ -14,6 +15,7 @@ import pytest
 from processes import KEEP_NOTHING, on_calls, run, start, wait_until
 from tables import fit, random_problem, saved_bytes, write_shards
 
+import rainforest
 from rainforest import RainforestError
 from rainforest.data.blocks import Block
 from rainforest.data.text.file import TextFile
@@ -59,6 +61,12 @@ def test_the_command_line_gives_the_bytes_of_threads(client, lake, tmp_path):
     status, errors = run(*lake.command, "--scheduler", client.scheduler.address, "--out", tmp_path / "model.rf")
     assert status == 0, errors
     assert (tmp_path / "model.rf").read_bytes() == lake.model
+
+
+def test_tuning(client, lake, tmp_path):
+    search = partial(rainforest.tune, lake.folder, "y", {"max_depth": [2, 5]}, folds=2, balance="under", progress=False)
+    here, there = search(), search(scheduler=client)
+    assert there.to_dict() == here.to_dict() and saved_bytes(there.model, tmp_path) == saved_bytes(here.model, tmp_path)
 
 
 def test_workers_scan_text(client, lake, tmp_path, monkeypatch):

@@ -130,7 +130,9 @@ def test_a_shard_that_changes_or_vanishes(what, when, lake, tmp_path, monkeypatc
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_the_work_and_leaves_nothing(stop, backend, lake, tmp_path):
     flags = "--out", tmp_path / "model.rf", "--scratch", tmp_path, "--backend", backend, "--n-jobs", 2
-    job = start("train", lake.folder, "--target", "y", *flags, before=KEEP_NOTHING, start_new_session=True)
+    job = start(
+        "train", lake.folder, "--target", "y", "--prune", "none", *flags, before=KEEP_NOTHING, start_new_session=True
+    )
     wait_until(lambda: any(tmp_path.glob("*/run-*")))
     family, sent = job.children(recursive=True), time.monotonic()
     os.killpg(job.pid, stop) if stop == signal.SIGINT else job.send_signal(stop)  # a terminal tells the whole group

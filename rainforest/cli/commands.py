@@ -1,65 +1,39 @@
-"""The command line: parse, call, print. Results go to standard output, and all else to standard error."""
+"""The commands."""
 
 import gc
 import json
+import os
+import re
 import signal
 import sys
-from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
 
 import rainforest
+from rainforest.cli.flags import Command, declared, keywords, parse_grid
 from rainforest.errors import RainforestError, counted, printable, reason
-from rainforest.options import DECLARATIONS, READING_OPTIONS, WORK_OPTIONS, Options
+from rainforest.options import CLASS_METRICS, DECLARATIONS, NUMBER_METRICS, READING_OPTIONS, WORK_OPTIONS, Options
 from rainforest.runtime.output import check_file, new_file
-
-Command = Callable[..., None]
-
-METAVARS = {"columns": "COLUMN", "texts": "TEXT", "scheduler": "ADDRESS", "delimiter": "CHARACTER"}
-
-
-def count_or_share(text: str) -> float:
-    return int(text) if text.lstrip("+-").isdigit() else float(text)
-
-
-def declared(names: Iterable[str]) -> Callable[[Command], Command]:
-    """Flags for these declared options. One that is not given is None, which stands for its default."""
-
-    def decorate(command: Command) -> Command:
-        for name in reversed(list(names)):
-            command = flag_for(name)(command)
-        return command
-
-    return decorate
-
-
-def flag_for(name: str) -> Callable[[Command], Command]:
-    declaration, default, flag = DECLARATIONS[name], getattr(Options, name), "--" + name.replace("_", "-")
-    if name == "progress":
-        return click.option("--quiet", "-q", is_flag=True, help="Report no progress.")
-    if declaration.kind == "flag":
-        return click.option(f"{flag}/--no-{flag[2:]}", default=None, help=declaration.help)
-    repeats = declaration.kind in ("columns", "texts")
-    metavar = METAVARS.get(declaration.kind, declaration.kind.upper())
-    return click.option(
-        flag,
-        type={"integer": int, "number": float, "rows": count_or_share}.get(declaration.kind, str),
-        metavar=f"[{'|'.join(declaration.choices)}]" if declaration.choices else metavar,
-        multiple=repeats,
-        help=declaration.help
-        + " Repeat the flag for more." * repeats
-        + f" Default: {default}." * (default is not None),
-    )
-
-
-def keywords(flags: dict[str, Any]) -> dict[str, Any]:
-    given = {name: value for name, value in flags.items() if value not in (None, ()) and name != "quiet"}
-    return given | {"progress": not flags["quiet"]}
-
 
 data_argument = click.argument("data", nargs=-1, required=True)
 model_argument = click.argument("model")
+target_option = click.option("--target", required=True, metavar="COLUMN", help="The column to predict.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+threshold_option = click.option(
+    "--threshold", type=float, metavar="P", help="Answer the positive class wherever its probability is at least this."
+)
+
+
+def holding_out(command: Command) -> Command:
+    flags = [
+        click.option("--folds", type=int, help="How many, at random. Default: 5."),
+        click.option("--fold-column", metavar="COLUMN", help="Hold out the rows with each of its values in turn."),
+        click.option("--validation", metavar="DATA", help="Evaluate on this data, or on this share of the rows."),
+    ]
+    for flag in [*flags, json_option, declared([name for name in DECLARATIONS if name != "checkpoint"])][::-1]:
+        command = flag(command)
+    return command
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -70,7 +44,7 @@ def cli() -> None:
 
 @cli.command()
 @data_argument
-@click.option("--target", required=True, metavar="COLUMN", help="The column to predict.")
+@target_option
 @click.option("--out", required=True, metavar="MODEL", help="The model file to write.")
 @click.option("--stats", metavar="FILE", help="Write figures on the run to this file, as JSON.")
 @declared(DECLARATIONS)
@@ -100,6 +74,7 @@ def train(data: tuple[str, ...], target: str, out: str, stats: str | None, **fla
 @data_argument
 @click.option("--out", required=True, metavar="FILE", help="A .parquet or .csv file, or - for CSV on standard output.")
 @click.option("--proba", is_flag=True, help="Add each class's probability.")
+@threshold_option
 @click.option(
     "--keep", multiple=True, metavar="COLUMN", help="Copy this column to the output. Repeat the flag for more."
 )
@@ -114,11 +89,65 @@ def predict(model: str, data: tuple[str, ...], out: str, proba: bool, keep: tupl
 @cli.command()
 @model_argument
 @data_argument
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
+@threshold_option
+@click.option("--report", metavar="FILE", help="Also write an HTML page, with the tree and charts.")
 @declared(READING_OPTIONS)
 def evaluate(model: str, data: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Compare a model's predictions with the target."""
-    result = rainforest.load(model).evaluate(data, **keywords(flags))
+    if flags["report"] is not None:
+        check_file(flags["report"], [model])
+    _print(rainforest.load(model).evaluate(data, **keywords(flags)), as_json)
+
+
+@cli.command()
+@data_argument
+@target_option
+@holding_out
+def cv(data: tuple[str, ...], target: str, as_json: bool, **flags: Any) -> None:
+    """Cross-validate: see how a model does on rows that it has not seen."""
+    _print(rainforest.cross_validate(data, target, **_with_validation(flags)), as_json)
+
+
+@cli.command()
+@data_argument
+@target_option
+@click.option(
+    "--grid",
+    required=True,
+    multiple=True,
+    metavar="OPTION=VALUES",
+    help="Such as max_depth=4,8,12. Repeat the flag for more.",
+)
+@click.option(
+    "--metric", metavar=f"[{'|'.join(CLASS_METRICS + NUMBER_METRICS)}]", help="What is best. Default: log_loss or rmse."
+)
+@click.option("--out", metavar="MODEL", help="Train on all the data with the best options, and save that.")
+@holding_out
+def tune(
+    data: tuple[str, ...], target: str, grid: tuple[str, ...], out: str | None, as_json: bool, **flags: Any
+) -> None:
+    """Cross-validate each combination of some options, and find the best."""
+    from rainforest.data.sources.opening import Listing
+    from rainforest.model.file import check_model_path
+
+    if out is not None:
+        check_model_path(out, Listing(data).paths)
+    result = rainforest.tune(data, target, parse_grid(grid), refit=out is not None, **_with_validation(flags))
+    _print(result, as_json)
+    if out is not None and result.model is not None:
+        result.model.save(out)
+        if not flags["quiet"]:
+            click.echo(f"{result.model}.\nSaved {printable(out)}.", err=True)
+
+
+def _with_validation(flags: dict[str, Any]) -> dict[str, Any]:
+    given = flags["validation"] or ""
+    is_share = re.fullmatch(r"[\d.]*\d", given) and given.count(".") <= 1 and not os.path.exists(given)
+    return keywords(flags | {"validation": float(given)} if is_share else flags)
+
+
+def _print(result: Any, as_json: bool) -> None:
     click.echo(json.dumps(result.to_dict()) if as_json else result)
 
 

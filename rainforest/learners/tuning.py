@@ -1,0 +1,206 @@
+"""Cross-validation and grid search. The data is read and encoded once, and every tree grows from the same blocks."""
+
+import itertools
+import numbers
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+from rainforest.data.folds import MAX_FOLDS, Folds
+from rainforest.data.sources.opening import Listing
+from rainforest.errors import OptionError, suggest
+from rainforest.grow.draw import Draw
+from rainforest.grow.journal import Journal
+from rainforest.learners.fitting import Fit
+from rainforest.learners.holdout import evaluate_fold
+from rainforest.learners.results import CrossValidation, Tuning, choose_metric
+from rainforest.learners.run import Loaded, Run
+from rainforest.learners.settling import settled
+from rainforest.learners.tree import Training, rehearse
+from rainforest.model.evaluation import Evaluation
+from rainforest.model.file import ModelFile
+from rainforest.model.model import Model
+from rainforest.options import DECLARATIONS, TEXT_OPTIONS, TUNABLE_OPTIONS, WORK_OPTIONS, Declaration, Options
+from rainforest.runtime.progress import Progress
+from rainforest.runtime.scratch import Scratch
+from rainforest.runtime.store import Store
+
+DEFAULT_FOLDS = 5
+MAX_SETTINGS = 10_000
+
+
+def cross_validate(data: Any, target: str, folds: int | None = None, **options: Any) -> CrossValidation:
+    """How well the model of these options does on rows that it has not seen.
+
+    Those are each of 5 random `folds` in turn, or the rows with each value of `fold_column`, or `validation`: other
+    data, or a share of the rows.
+    """
+    for name in options.keys() & {"grid", "refit"}:
+        raise OptionError(f"{name} applies only to tune. Drop it.")
+    return tune(data, target, {}, folds, refit=False, **options).results[0][1]
+
+
+def tune(
+    data: Any,
+    target: str,
+    grid: Mapping[str, Sequence[Any]],
+    folds: int | None = None,
+    refit: bool = True,
+    **options: Any,
+) -> Tuning:
+    """Cross-validate each combination in `grid`, such as {"max_depth": [4, 8]}, and find the best by `metric`.
+
+    With `refit`, the result's `model` is trained on all of `data` with the best.
+    """
+    metric, fold_column, validation = (options.pop(name, None) for name in ("metric", "fold_column", "validation"))
+    choose_metric(metric, None)
+    combinations = _combinations(grid, options)
+    settings = [Options.from_keywords(options | own) for own in combinations]
+    if settings[0].checkpoint is not None:
+        raise OptionError("checkpoint applies only to train. Drop it.")
+    if len({own.stated_task for own in settings} - {"auto"}) > 1:
+        raise OptionError("The grid has settings for both classes and regression. Keep those of one.")
+    held_out = _held_out(folds, fold_column, validation)
+    run = Run(Listing(data), target, sorted(settings, key=lambda own: own.stated_task == "auto"), held_out)
+    with closing(Scratch(settings[0].scratch)) as scratch:
+        search = _Search(run, combinations, settings, metric, scratch, refit and held_out is not None)
+        if held_out is not None:
+            return run.finish(search, rehearse)
+        run.finish(search, rehearse)
+    result = search.on_other_data(validation, {name: options.get(name) for name in (*TEXT_OPTIONS, *WORK_OPTIONS)})
+    return result if refit else replace(result, model=None)
+
+
+def _combinations(grid: Mapping[str, Sequence[Any]], options: dict[str, Any]) -> list[dict[str, Any]]:
+    if not isinstance(grid, Mapping):
+        raise OptionError('grid must map options to lists of values, such as {"max_depth": [4, 8]}.')
+    size = 1
+    for name, values in grid.items():
+        if name not in TUNABLE_OPTIONS:
+            why = "cannot be tuned, as the data is read only once" if name in DECLARATIONS else "is no option"
+            raise OptionError(f"{name!r} in the grid {why}. {suggest(str(name), TUNABLE_OPTIONS)}")
+        if options.get(name) is not None:
+            raise OptionError(f"{name} is given both in the grid and by itself. Keep one of the two.")
+        if isinstance(values, str | Mapping) or not (
+            hasattr(values, "__len__") and getattr(values, "ndim", 1) and len(values)
+        ):
+            raise OptionError(f"The grid needs a list of values for {name}.")
+        if (size := size * len(values)) > MAX_SETTINGS:
+            raise OptionError(f"The grid has over {MAX_SETTINGS:,} combinations, the limit. Try fewer.")
+
+    def checked(name: str, value: Any) -> Any:
+        return None if value is None else DECLARATIONS[name].check(name, value)
+
+    values = [[checked(name, value) for value in own] for name, own in grid.items()]
+    return [dict(zip(grid, own, strict=True)) for own in itertools.product(*values)]
+
+
+def _held_out(folds: int | None, fold_column: str | None, validation: Any) -> Folds | None:
+    """None if other data is."""
+    if fold_column is not None and validation is not None:
+        raise OptionError("fold_column and validation each say which rows to hold out. Keep one.")
+    if fold_column is None and validation is None:
+        return Folds(
+            Declaration("integer", "", least=2, most=MAX_FOLDS).check(
+                "folds", DEFAULT_FOLDS if folds is None else folds
+            )
+        )
+    if folds is not None:
+        raise OptionError("folds is for random folds, not beside fold_column or validation. Drop one.")
+    if fold_column is not None:
+        return Folds(column=Declaration("column", "").check("fold_column", fold_column))
+    if not isinstance(validation, numbers.Real):
+        Listing(validation)  # so that a mistake shows before the work
+        return None
+    if not 0 < float(validation) < 1:
+        raise OptionError(f"validation must be data, or a share of the rows between 0 and 1, not {validation}.")
+    return Folds(share=float(validation))
+
+
+class _Search:
+    """The work of fitting each setting for each fold, and then the best for all rows."""
+
+    def __init__(
+        self,
+        run: Run,
+        combinations: list[dict[str, Any]],
+        settings: list[Options],
+        metric: str | None,
+        scratch: Scratch,
+        refit: bool,
+    ) -> None:
+        self._run, self._combinations, self._settings, self._metric = run, combinations, settings, metric
+        self._scratch, self._refit = scratch, refit
+        self._scores: dict[tuple[int, int], Evaluation] = {}  # by setting and fold
+        self._models: dict[int, ModelFile] = {}  # by setting, if they are for other data
+        self._training: Training | None = None
+
+    @property
+    def reached(self) -> tuple[int, ...]:
+        return len(self._scores) + len(self._models), *(self._training.reached if self._training else ())
+
+    def recover(self) -> None:
+        if self._training is not None:
+            self._training.recover()
+
+    def do(self, loaded: Loaded) -> Tuning:
+        dataset, progress = loaded.dataset, self._run.progress
+        metric = self._metric = choose_metric(self._metric, dataset.target.levels is not None)
+        settings = [settled(own, dataset.target) for own in self._settings]
+        jobs = list(itertools.product(range(len(dataset.folds)) or [None], _families(settings)))
+        with progress.phase("fit", len(jobs)):
+            for fold, family in jobs:
+                if (family[-1], fold) not in self._scores and family[-1] not in self._models:
+                    self._fit(loaded, fold, {number: settings[number] for number in family})
+                progress.advance(1)
+        self._run.source.check()
+        by_setting = (
+            [self._scores[number, fold] for fold in range(len(dataset.folds))] for number in range(len(settings))
+        )
+        result = self._result(metric, [dict(zip(dataset.folds, own, strict=True)) for own in by_setting])
+        if not self._refit:
+            return result
+        self._training = self._training or Training(self._run, self._settings[result.best], self._scratch)
+        return replace(result, model=self._training.do(loaded))
+
+    def on_other_data(self, validation: Any, reading: dict[str, Any]) -> Tuning:
+        """Once the workers have given their memory back."""
+        scores = [
+            {"validation": Model(self._models[number], {}).evaluate(validation, **reading)}
+            for number in range(len(self._settings))
+        ]
+        result = self._result(self._metric or "", scores)
+        return replace(result, model=Model(self._models[result.best], {}))
+
+    def _fit(self, loaded: Loaded, fold: int | None, family: dict[int, Options]) -> None:
+        team, _, dataset = loaded
+        with closing(Scratch(self._run.options.scratch)) as scratch:
+            journal = Journal(Store(scratch.folder, team.allotment.results))
+            fit = Fit(dataset, _largest(list(family.values())), Draw(fold, shared=True), team, journal, Progress(False))
+            fit.coordinator.grow()
+            for number, options in family.items():
+                file, used = fit.model(options)
+                if fold is None:
+                    self._models[number] = file.on_disk()
+                else:
+                    self._scores[number, fold] = evaluate_fold(file, used, dataset, fold, team)
+
+    def _result(self, metric: str, scores: list[dict[str, Evaluation]]) -> Tuning:
+        return Tuning(metric, list(zip(self._combinations, map(CrossValidation, scores), strict=True)))
+
+
+def _families(settings: list[Options]) -> Iterator[list[int]]:
+    """The numbers of settings whose trees can all be cut from one."""
+
+    def kin(number: int) -> str:
+        own = settings[number]
+        return repr((own if own.max_leaf_nodes else replace(own, max_depth=None, ccp_alpha=None)).of_model())
+
+    return (list(family) for _, family in itertools.groupby(sorted(range(len(settings)), key=kin), kin))
+
+
+def _largest(family: list[Options]) -> Options:
+    depths = [own.max_depth for own in family]
+    deepest = None if None in depths else max(filter(None, depths))
+    return replace(family[0], max_depth=deepest, ccp_alpha=min(own.ccp_alpha or 0 for own in family) or None)
