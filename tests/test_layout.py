@@ -5,7 +5,20 @@ from pathlib import Path
 
 import rainforest
 
-LAYERS = ["errors", "options", "runtime", "data", "model", "splits", "grow", "learners", "cli", "__init__", "__main__"]
+LAYERS = [
+    "errors",
+    "declaration",
+    "options",
+    "runtime",
+    "data",
+    "model",
+    "splits",
+    "grow",
+    "learners",
+    "cli",
+    "__init__",
+    "__main__",
+]
 
 
 def test_no_layer_imports_a_higher_one():

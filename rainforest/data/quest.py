@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from rainforest.data.buffers import to_arrow, to_text
 from rainforest.data.writing import ROWS_PER_SHARD, write_shards
-from rainforest.options import DECLARATIONS, WORK_OPTIONS, Declaration, Options
+from rainforest.declaration import Declaration
+from rainforest.options import DECLARATIONS, WORK_OPTIONS, Options
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.budget import Need
 from rainforest.runtime.hiring import open_team

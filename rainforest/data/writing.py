@@ -24,8 +24,9 @@ from rainforest.data.streaming import Costs, open_stream
 from rainforest.data.text.contents import UNPACKERS
 from rainforest.data.text.rows import MAX_ROW_BYTES
 from rainforest.data.vocabulary import spelling
+from rainforest.declaration import Declaration
 from rainforest.errors import OutputError, reason
-from rainforest.options import READING_OPTIONS, Declaration, Options
+from rainforest.options import READING_OPTIONS, Options
 from rainforest.runtime.arrays import Array, batches
 from rainforest.runtime.output import PathLike, check_file, check_folder, new_file, new_folder, resolve
 from rainforest.runtime.progress import Progress

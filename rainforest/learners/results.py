@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from rainforest.declaration import Declaration
 from rainforest.errors import DataError, OptionError
 from rainforest.model.evaluation import TITLES, Evaluation, aligned, json_ready, spell_score
 from rainforest.model.metrics import mean_of
 from rainforest.model.model import Model
-from rainforest.options import CLASS_METRICS, NUMBER_METRICS, Declaration
+from rainforest.options import CLASS_METRICS, NUMBER_METRICS
 
 LOSSES = ("log_loss", "rmse", "mae")  # for the others, more is better
 COUNTS = ("rows", "rows_skipped", "rows_unseen", "confusion")

@@ -9,6 +9,7 @@ from typing import Any
 
 from rainforest.data.folds import MAX_FOLDS, Folds
 from rainforest.data.sources.opening import Listing
+from rainforest.declaration import Declaration
 from rainforest.errors import OptionError, suggest
 from rainforest.grow.draw import Draw
 from rainforest.grow.journal import Journal
@@ -21,7 +22,7 @@ from rainforest.learners.tree import Training, rehearse
 from rainforest.model.evaluation import Evaluation
 from rainforest.model.file import ModelFile
 from rainforest.model.model import Model
-from rainforest.options import DECLARATIONS, TEXT_OPTIONS, TUNABLE_OPTIONS, WORK_OPTIONS, Declaration, Options
+from rainforest.options import DECLARATIONS, TEXT_OPTIONS, TUNABLE_OPTIONS, WORK_OPTIONS, Options
 from rainforest.runtime.progress import Progress
 from rainforest.runtime.scratch import Scratch
 from rainforest.runtime.store import Store

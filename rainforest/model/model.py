@@ -17,6 +17,7 @@ from rainforest.data.sources.opening import Listing
 from rainforest.data.sources.pieces import Batch
 from rainforest.data.streaming import Costs, Stream
 from rainforest.data.writing import check_output, predictions_are_csv, write_predictions
+from rainforest.declaration import Declaration
 from rainforest.errors import DataError, OptionError
 from rainforest.model.curves import MOST_SCORES, SCORE_BYTES
 from rainforest.model.describe import describe_tree, importances, summarise
@@ -29,7 +30,6 @@ from rainforest.model.shares import LeafShares, shares_bytes
 from rainforest.model.table import labels_of, node_table
 from rainforest.model.tree import join_stretches
 from rainforest.model.walking import Walker, walker_bytes, walking_bytes
-from rainforest.options import Declaration
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.output import PathLike, new_file
 

@@ -24,7 +24,7 @@ MARGIN = 4 * MIB  # an interpreter's size varies from run to run, and the amount
 LEAST_SHARE = 16 * MIB
 FED_SHARE = 40 * MIB  # a worker with less is not worth adding
 GOOD_SHARE = 96 * MIB  # shares reach this before any block is kept in memory
-FULL_SHARE = 256 * MIB  # more would seldom be faster
+FULL_SHARE = 512 * MIB  # SPIES needs about this for the values that it expects; more would seldom be faster
 
 
 @dataclass(frozen=True)
