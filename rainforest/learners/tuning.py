@@ -83,9 +83,10 @@ def _combinations(grid: Mapping[str, Sequence[Any]], options: dict[str, Any]) ->
             raise OptionError(f"{name!r} in the grid {why}. {suggest(str(name), TUNABLE_OPTIONS)}")
         if options.get(name) is not None:
             raise OptionError(f"{name} is given both in the grid and by itself. Keep one of the two.")
-        if isinstance(values, str | Mapping) or not (
-            hasattr(values, "__len__") and getattr(values, "ndim", 1) and len(values)
-        ):
+        is_list = (
+            hasattr(values, "__len__") and getattr(values, "ndim", 1) == 1 and not isinstance(values, str | Mapping)
+        )
+        if not is_list or len(values) == 0:
             raise OptionError(f"The grid needs a list of values for {name}.")
         if (size := size * len(values)) > MAX_SETTINGS:
             raise OptionError(f"The grid has over {MAX_SETTINGS:,} combinations, the limit. Try fewer.")

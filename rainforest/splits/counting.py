@@ -1,6 +1,6 @@
 """Counting a block's rows into concise AVC sets: a cell for each interval of each column of each node."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64, uint64
@@ -125,7 +125,7 @@ def count(codes: Array, layout: Layout, grid: Grid, members: Members, shares: Sh
 
 
 @part
-def _add_ones(codes: Array, rows: Array, lanes: Array, finder: tuple[int, int], width: int, cells: Array) -> None:
+def _add_ones(codes: Array, rows: Array, lanes: Array, finder: tuple[int, int], width: int, cells: Any) -> None:
     fours = uint64(len(rows) & ~3)
     for at in range(uint64(0), fours, uint64(4)):
         a, b, c, d = _four_cells(codes, rows, at, finder)
@@ -141,7 +141,7 @@ def _add_ones(codes: Array, rows: Array, lanes: Array, finder: tuple[int, int], 
 
 @part
 def _add_shares(
-    codes: Array, rows: Array, shares: Shares, finder: tuple[int, int], width: int, extras: int, cells: Array
+    codes: Array, rows: Array, shares: Shares, finder: tuple[int, int], width: int, extras: int, cells: Any
 ) -> None:
     fours = uint64(len(rows) & ~3)
     for at in range(uint64(0), fours, uint64(4)):
@@ -155,7 +155,7 @@ def _add_shares(
 
 
 @part
-def _add_share(shares: Shares, at: int, cell: int, extras: int, cells: Array) -> None:
+def _add_share(shares: Shares, at: int, cell: int, extras: int, cells: Any) -> None:
     cells[cell + shares.lanes[at]] += shares.amounts[at]
     cells[cell + extras] += 1
     if len(shares.weights):

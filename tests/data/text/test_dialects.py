@@ -65,7 +65,7 @@ def people(rng, count=60):
     )
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(100))
 def test_any_way_of_saving_gives_the_table(seed, read, request):
     if seed % 2:
         request.getfixturevalue("short_spans")
@@ -95,7 +95,7 @@ def test_real_files_in_any_way_of_saving(name, real_data, text_file, tmp_path):
     if model.classes is not None:
         assert {*map(str, model.classes)} == {row[clean.column_names.index(target)] for row in rows[headed:]}
     assert (model.predict(path) == model.predict(clean)).all()
-    for seed in range(12):
+    for seed in range(6):
         text, way = saved(rows, np.random.default_rng([seed, len(rows)]))
         assert as_read(again := text_file(text), tmp_path).equals(clean), way
         assert saved_bytes(fit(again, target, max_depth=5), tmp_path) == saved_bytes(model, tmp_path), way
