@@ -71,8 +71,6 @@ class Processes(Team):
     """Tasks and results travel through the store, and only their names through the pipes. A worker that was killed
     halfway through a long message would leave the others waiting for ever."""
 
-    most_ahead = 2  # with more tasks than its own queue holds, loky trips over them when it is stopped
-
     def __init__(self, allotment: Allotment, scratch: Scratch) -> None:
         super().__init__(allotment, scratch)
         self._folder = scratch.folder()
@@ -84,7 +82,11 @@ class Processes(Team):
         self._pool = self._new_pool()
 
     def close(self) -> None:
-        self._pool.shutdown(kill_workers=True)
+        # loky's own `kill_workers` trips over a task that it has not yet queued, and prints a traceback.
+        for worker in list((self._pool._processes or {}).values()):
+            with suppress(ProcessLookupError):
+                os.kill(worker.pid, signal.SIGKILL)
+        self._pool.shutdown()
 
     def _starter(self, task: Task[Any, Any]) -> Callable[[Any, str | None], Outcome]:
         for done in self._tasks - {name for name, _ in self._calls.values()}:

@@ -21,8 +21,6 @@ Outcome = Callable[[], Any]  # waits for a task, and returns its result or raise
 class Crew:
     """Runs tasks. Each gets the store of the site where it runs. This crew is just the caller's own thread."""
 
-    most_ahead = 4
-
     def __init__(self, store: Store, workers: int = 1) -> None:
         self.store = store  # the caller's
         self.sites = {store.site: workers}  # the workers at each
@@ -42,7 +40,7 @@ class Crew:
         start = self._starter(task)
         for item, site in zip(items, at or repeat(None), strict=False):
             pending.append(start(item, site))
-            if len(pending) == min(ahead, self.most_ahead) * self.size:
+            if len(pending) == ahead * self.size:
                 yield self._result(pending.popleft())
         while pending:
             yield self._result(pending.popleft())

@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import psutil
@@ -32,6 +33,19 @@ def test_processes_are_other_processes_that_leave_ctrl_c_to_the_coordinator():
         pids, handlers = zip(*team.map(who_am_i, range(4)), strict=True)
     assert os.getpid() not in pids and set(handlers) == {signal.SIG_IGN}
     assert not any(map(psutil.pid_exists, pids))
+
+
+def test_processes_stop_quietly_with_tasks_still_waiting(monkeypatch):
+    mishaps = []
+    monkeypatch.setattr(threading, "excepthook", mishaps.append)
+
+    def items():
+        yield from range(7)  # more than loky's queue holds
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), open_team(Options(n_jobs=2, backend="processes"), Need()) as team:
+        list(team.map(who_am_i, items()))
+    assert mishaps == []
 
 
 @pytest.mark.parametrize(("shown", "silence", "expected"), [(True, 0, "grow 0%"), (True, 60, ""), (False, 0, "")])
