@@ -12,7 +12,7 @@ from rainforest.errors import RainforestError
 if TYPE_CHECKING:
     from rainforest.data.quest import generate
     from rainforest.data.writing import shard
-    from rainforest.learners.tree import train
+    from rainforest.learners.training import train
     from rainforest.learners.tuning import cross_validate, tune
     from rainforest.model.model import Model, load
 
@@ -25,7 +25,7 @@ _HOMES = {
     "generate": "data.quest",
     "load": "model.model",
     "shard": "data.writing",
-    "train": "learners.tree",
+    "train": "learners.training",
     "tune": "learners.tuning",
 }
 

@@ -17,6 +17,7 @@ Kind = Literal[
     "integer",
     "number",
     "rows",
+    "portion",
     "column",
     "columns",
     "folder",
@@ -37,7 +38,8 @@ SPELT_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 @dataclass(frozen=True)
 class Declaration:
-    """What an option takes. Kind `rows` is a count of rows or, as a float, a share of them."""
+    """What an option takes. Kind `rows` is a count of rows or, as a float, a share of them; `portion` is
+    the same of columns, or a choice."""
 
     kind: Kind
     help: str
@@ -54,6 +56,7 @@ class Declaration:
             "integer": f"a whole number {extent}",
             "number": f"a number {extent}",
             "rows": f"a whole number {extent}, or a share of the rows above 0.0 and up to 1.0",
+            "portion": f"{', '.join(self.choices)}, a whole number {extent}, or a share above 0.0 and up to 1.0",
             "column": "a column name",
             "columns": "a list of column names",
             "folder": "a local folder",
@@ -73,11 +76,11 @@ class Declaration:
         is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
         is_whole = is_number and isinstance(value, numbers.Integral) and value < 2**62
         match self.kind:
-            case "choice" if isinstance(value, str) and value in self.choices:
+            case "choice" | "portion" if isinstance(value, str) and value in self.choices:
                 return str(value)
-            case "integer" | "rows" if is_whole and self.least <= value <= self.most:
+            case "integer" | "rows" | "portion" if is_whole and self.least <= value <= self.most:
                 return int(value)
-            case "rows" if is_number and not is_whole and 0 < value <= 1:
+            case "rows" | "portion" if is_number and not is_whole and 0 < value <= 1:
                 return float(value)
             case "number" if is_number and self.least <= _plain(value) <= min(self.most, sys.float_info.max):
                 return float(value)

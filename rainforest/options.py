@@ -13,7 +13,8 @@ def _option(default: Any, kind: Kind, help: str, *choices: str, **limits: Any) -
     return dataclasses.field(default=default, metadata={"declaration": Declaration(kind, help, choices, **limits)})
 
 
-DEFAULT_BINS = 255
+DEFAULT_BINS, DEFAULT_TREES = 255, 100
+FOREST_OPTIONS = ("n_estimators", "max_features", "bootstrap", "max_samples", "oob_score", "permutation_importance")
 TEXT_OPTIONS = (
     *("encoding", "delimiter", "quote", "decimal", "header", "column_names", "skip_rows"),
     *("missing", "as_text", "as_number"),
@@ -23,6 +24,7 @@ WORK_OPTIONS = ("n_jobs", "memory", "scratch", "progress")
 TUNABLE_OPTIONS = (
     *("max_depth", "max_leaf_nodes", "min_samples_split", "min_samples_leaf", "min_impurity_decrease"),
     *("prune", "ccp_alpha", "algorithm", "criterion", "class_weight", "balance"),
+    *("learner", "n_estimators", "max_features", "bootstrap", "max_samples"),
 )
 CLASS_METRICS, NUMBER_METRICS = ("log_loss", "accuracy", "auc", "average_precision", "f1"), ("rmse", "mae", "r2")
 READING_OPTIONS = (*DATA_OPTIONS, *WORK_OPTIONS)
@@ -32,7 +34,7 @@ READING_OPTIONS = (*DATA_OPTIONS, *WORK_OPTIONS)
 class Options:
     """The checked options of one training run."""
 
-    learner: str = _option("tree", "choice", "The kind of model.", "tree")
+    learner: str = _option("tree", "choice", "The kind of model.", "tree", "forest")
     algorithm: str = _option(
         "cart", "choice",
         "cart splits a node in two. id3 and c45 are for classes, and give each category a branch; c45 chooses by gain "
@@ -86,12 +88,36 @@ class Options:
     )
     prune: str = _option(
         "auto", "choice",
-        "auto is mdl with two safeguards; but cost_complexity with ccp_alpha, pessimistic for c45, and none for id3 or "
-        "with max_leaf_nodes.",
+        "auto is mdl with two safeguards; but cost_complexity with ccp_alpha, pessimistic for c45, and none for id3, "
+        "for a forest or with max_leaf_nodes.",
         "auto", "none", "mdl", "pessimistic", "cost_complexity",
     )  # fmt: skip
     ccp_alpha: float | None = _option(None, "number", "For cost_complexity: the cost of a leaf. Default: 0.")
-    random_state: int = _option(0, "integer", "The seed of folds, of undersampling, and of the bins of ss.")
+    n_estimators: int | None = _option(
+        None, "integer", f"The trees of a forest. Default: {DEFAULT_TREES}.", least=1, most=100_000
+    )
+    max_features: Any = _option(
+        None, "portion",
+        "How many columns each node of a forest draws to split on; all is plain bagging. Default: sqrt for classes, "
+        "all for numbers.",
+        "sqrt", "log2", "all", least=1,
+    )  # fmt: skip
+    bootstrap: bool | None = _option(
+        None, "flag", "Whether each tree of a forest draws its rows with replacement. Default: it does."
+    )
+    max_samples: float | None = _option(
+        None, "rows", "How many rows each tree of a forest draws, on average. Default: as many as there are.", least=1
+    )
+    oob_score: bool | None = _option(
+        None, "flag", "Score a forest on each row, by the trees that did not draw it. Default: if there are any.",
+        decides_model=False,
+    )  # fmt: skip
+    permutation_importance: bool | None = _option(
+        None, "flag", "Also find how much of that score is lost when each column is permuted.", decides_model=False
+    )
+    random_state: int = _option(
+        0, "integer", "The seed of folds, of a forest's draws, of undersampling, and of the bins of ss."
+    )
 
     where: tuple[str, ...] | None = _option(
         None, "texts", 'Read only the rows that pass all these conditions, such as "month <= 10".', decides_model=False
@@ -180,9 +206,27 @@ class Options:
             raise OptionError("class_weight balanced and balance would each balance the classes. Keep one.")
         if self.algorithm != "cart" and self.criterion not in (None, "entropy"):
             raise OptionError(f"algorithm {self.algorithm} uses entropy, not criterion {self.criterion}. Drop one.")
+        self._check_learner()
         if self.task not in ("auto", self.stated_task):
             cause = f"criterion {self.criterion}" if self.algorithm == "cart" else f"algorithm {self.algorithm}"
             raise OptionError(f"{cause} is for {self.stated_task}, not {self.task}. Change one.")
+
+    def _check_learner(self) -> None:
+        for name in FOREST_OPTIONS if self.learner != "forest" else ():
+            if getattr(self, name) is not None:
+                raise OptionError(f"{name} applies only to a forest. Drop it, or set learner (--learner) to forest.")
+        if self.learner == "forest" and self.algorithm != "cart":
+            raise OptionError(f"A forest has cart trees, not {self.algorithm}. Drop algorithm.")
+        if self.permutation_importance and self.oob_score is False:
+            raise OptionError("permutation_importance needs the oob_score. Drop one.")
+        if (self.oob_score or self.permutation_importance) and not self.leaves_rows_out:
+            raise OptionError("No row is out of bag, since every tree has them all. Set bootstrap or max_samples.")
+
+    @property
+    def leaves_rows_out(self) -> bool:
+        """Whether each tree of a forest does, of every class."""
+        takes_all = self.max_samples is None or (isinstance(self.max_samples, float) and self.max_samples == 1)
+        return self.bootstrap is not False or not takes_all
 
     @property
     def stated_task(self) -> str:

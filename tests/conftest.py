@@ -10,7 +10,7 @@ from tables import as_read, fit, saved_bytes, write_shards
 from rainforest.data import blocks, dataset, outline, survey
 from rainforest.data.text import scan, shard
 from rainforest.grow import limits, spies, stage
-from rainforest.learners import fitting, tree
+from rainforest.learners import setup, training
 from rainforest.runtime.jit import compile_all
 
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -19,7 +19,7 @@ REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
 @pytest.fixture(scope="session", autouse=True)
 def kernels():
     """Compile before any test scales the engine down, or starts a process with a budget."""
-    compile_all(tree.rehearse)
+    compile_all(training.rehearse)
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def real_data():
 def limit(monkeypatch):
     """Override some of the grower's limits."""
     overrides = {}
-    monkeypatch.setattr(fitting, "limits_for", lambda *facts: replace(limits.limits_for(*facts), **overrides))
+    monkeypatch.setattr(setup, "limits_for", lambda *facts: replace(limits.limits_for(*facts), **overrides))
     return overrides.update
 
 
@@ -55,9 +55,10 @@ def shrink(monkeypatch, limit):
 
 
 @pytest.fixture(params=["levels", "both", "subtrees"])
-def phase(request, shrink):
-    """Grow all nodes level by level over the blocks, or the large ones only, or none."""
+def phase(request, shrink, limit):
+    """Grow all nodes level by level over the blocks, or the large ones only, or all depth first."""
     shrink({"levels": 0, "both": 60, "subtrees": 10**9}[request.param])
+    limit(mean_twig_rows=15 if request.param == "both" else 10**9)
     return request.param
 
 

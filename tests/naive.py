@@ -103,12 +103,13 @@ def check_midpoint(node, values, left):
 class Oracle:
     """Checks each node of a model against brute force over the training rows that reach it."""
 
-    def __init__(self, model, table, exact_ties=True):
+    def __init__(self, model, table, exact_ties=True, draws=None):
         options = model.options
         self.criterion, self.exact_ties = options["criterion"], exact_ties
         weights = np.array(table[options["weight"]], float) if options["weight"] else np.ones(len(table))
         usable = np.array(table[model.target].is_null(nan_is_null=True)) == 0
         table, self.weights = table.filter(usable & (weights > 0)), weights[usable & (weights > 0)]
+        self.weights *= 1 if draws is None else draws(len(table))
         declared = options["categorical"] or []
         self.features = {name: read_feature(table[name], name in declared) for name in model.features}
         self.targets = np.array(table[model.target])
@@ -121,7 +122,7 @@ class Oracle:
 
     def check(self):
         """Returns how many splits were checked."""
-        stack = [(self.nodes[0], np.arange(len(self.targets)))]
+        stack = [(self.nodes[0], np.flatnonzero(self.weights))]
         while stack:
             node, rows = stack.pop()
             stats = self.stats(rows)
@@ -155,7 +156,7 @@ class Oracle:
         if node["depth"] >= self.max_depth or len(rows) < self.min_split or targets.min() == targets.max():
             assert node["feature"] is None
             return None
-        scores = {name: self.scores(feature, rows, stats) for name, feature in self.features.items()}
+        scores = self.candidates(node, rows, stats)
         best = max(own.max(initial=-1) for own in scores.values())
         scale = (stats[:, 2] ** 2 / stats[:, 1]).sum() if self.criterion == "squared_error" else total[1]
         if node["feature"] is None:
@@ -178,6 +179,10 @@ class Oracle:
                 assert position == ties[node["feature"]][0], f"node {node['node']}"
         return left
 
+    def candidates(self, node, rows, stats):
+        """The gains of each column that the node may split on, in the order that settles ties."""
+        return {name: self.scores(feature, rows, stats) for name, feature in self.features.items()}
+
     def scores(self, feature, rows, stats):
         values, missing = feature.values[rows], feature.missing[rows]
         if feature.categorical:
@@ -185,3 +190,59 @@ class Oracle:
         else:
             lefts = threshold_sides(values, missing, stats)
         return gains(lefts, stats.sum(0), self.criterion, self.min_leaf)
+
+
+def mix(number):
+    for _ in range(3):
+        number = (number + 1) * 0x9E3779B97F4A7C15 % 2**64
+        number ^= number >> 32
+    return number
+
+
+def tree_seed(random_state, tree, attempt):
+    return mix(mix(mix(mix(random_state) + 1) + attempt) + tree) >> 1
+
+
+def draw_counts(seed, rows, options):
+    """How often each row is drawn."""
+    wanted = options["max_samples"] or 1.0
+    rate = wanted / rows if isinstance(wanted, int) else max(wanted, 1 / rows)
+    chances = np.array([(mix(seed ^ row) >> 1) / 2**63 for row in range(rows)])
+    if not options["bootstrap"]:
+        return (chances < rate).astype(int)
+    at_most = np.cumsum([math.exp(-rate) * rate**count / math.factorial(count) for count in range(15)])
+    return (chances[:, None] < 1 - at_most).sum(1)
+
+
+class ForestOracle(Oracle):
+    """Checks one tree of a forest, on the rows and the columns that it must draw."""
+
+    def __init__(self, model, table, exact_ties, tree):
+        def draws(rows):
+            for attempt in itertools.count():
+                self.seed = tree_seed(model.options["random_state"], tree, attempt)
+                if (counts := draw_counts(self.seed, rows, model.options)).any():
+                    return counts
+
+        super().__init__(model, table, exact_ties, draws)
+        self.nodes = [node for node in self.nodes if node["tree"] == tree]
+        wanted, columns = model.options["max_features"], len(self.features)
+        named = {"sqrt": math.sqrt(columns), "log2": math.log2(columns), "all": columns}
+        self.round = max(int(named.get(wanted, wanted * columns if isinstance(wanted, float) else wanted)), 1)
+
+    def path(self, node):
+        if node["parent"] is None:
+            return mix(2**64 - 1 - self.seed)
+        parent = self.nodes[node["parent"]]
+        return mix(self.path(parent) + (parent["right"] == node["node"]))
+
+    def candidates(self, node, rows, stats):
+        names, path = list(self.features), self.path(node)
+        for at in range(len(names) if self.round < len(names) else 0):
+            other = at + ((mix(path + 2 + at) >> 32) * (len(names) - at) >> 32)
+            names[at], names[other] = names[other], names[at]
+        for start in range(0, len(names), self.round):
+            scores = {name: self.scores(self.features[name], rows, stats) for name in names[start:][: self.round]}
+            if max(own.max(initial=-1) for own in scores.values()) >= 0:
+                break
+        return scores

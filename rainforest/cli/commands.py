@@ -49,10 +49,10 @@ def cli() -> None:
 @click.option("--stats", metavar="FILE", help="Write figures on the run to this file, as JSON.")
 @declared(DECLARATIONS)
 def train(data: tuple[str, ...], target: str, out: str, stats: str | None, **flags: Any) -> None:
-    """Train a tree and save it."""
+    """Train a tree or a forest, and save it."""
     from rainforest.data.sources.opening import Listing
     from rainforest.data.writing import check_output
-    from rainforest.learners.tree import trained
+    from rainforest.learners.training import trained
     from rainforest.model.file import check_model_path
 
     options, listing = Options.from_keywords(keywords(flags)), Listing(data)
@@ -154,9 +154,10 @@ def _print(result: Any, as_json: bool) -> None:
 @cli.command()
 @model_argument
 @click.option("--max-depth", type=int, help="The deepest level to print. Default: as many as fit a few screens.")
-def describe(model: str, max_depth: int | None) -> None:
+@click.option("--tree", type=int, default=0, help="Of a forest, counting from 0. Default: the first.")
+def describe(model: str, max_depth: int | None, tree: int) -> None:
     """Print a model's rules."""
-    click.echo(rainforest.load(model).describe(max_depth))
+    click.echo(rainforest.load(model).describe(max_depth, tree))
 
 
 @cli.command()

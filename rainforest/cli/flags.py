@@ -19,6 +19,14 @@ def count_or_share(text: str) -> float:
     return int(text) if text.lstrip("+-").isdigit() else float(text)
 
 
+def portion(text: str) -> Any:
+    return text if text[:1].isalpha() else count_or_share(text)
+
+
+def truth(text: str) -> Any:
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
 def class_weights(text: str) -> Any:
     if text.startswith("{"):
         return json.loads(text)
@@ -30,6 +38,8 @@ PARSERS: dict[str, Callable[[str], Any]] = {
     "integer": int,
     "number": float,
     "rows": count_or_share,
+    "portion": portion,
+    "flag": truth,
     "weights": class_weights,
 }
 
@@ -72,10 +82,11 @@ def flag_for(name: str) -> Callable[[Command], Command]:
         return click.option(f"{flag}/--no-{flag[2:]}", default=None, help=declaration.help)
     repeats = declaration.kind in ("columns", "texts")
     metavar = METAVARS.get(declaration.kind, declaration.kind.upper())
+    choices = [*declaration.choices, *["COUNT", "SHARE"] * (declaration.kind == "portion")]
     return click.option(
         flag,
         type=PARSERS.get(declaration.kind, str),
-        metavar=f"[{'|'.join(declaration.choices)}]" if declaration.choices else metavar,
+        metavar=f"[{'|'.join(choices)}]" if choices else metavar,
         multiple=repeats,
         help=declaration.help
         + " Repeat the flag for more." * repeats

@@ -92,9 +92,9 @@ def _take(array: Array, rows: Array, out: Array) -> None:
 
 
 @part
-def key_at(block: Block, book: Codebook, column: int, row: int) -> int:
-    """The key of a value that is not missing."""
+def key_of(block: Block, book: Codebook, column: int, row: int, code: int) -> int:
+    """The key of a value that is not missing, and has this code."""
     if book.listed[column]:
-        return book.segments[book.first[column] + block.codes[column, row] - 1]["key"]
+        return book.segments[book.first[column] + code - 1]["key"]
     slot = book.slot[column]
     return block.narrow[slot, row] if slot >= 0 else block.wide[~slot, row]

@@ -34,13 +34,14 @@ class Costs:
     working: float = 0  # for each row of a batch
     result: float = 0  # for each row of its result
     model: int = 0  # whatever the rows
+    mapped: int = 0  # by each worker, from the store
 
 
 class Stream:
     """Some columns of a source, and workers to go through them."""
 
     def __init__(self, source: Source, names: list[str], costs: Costs, team: Team, progress: Progress) -> None:
-        self.share = team.share
+        self.share, self.store = team.share, team.store
         self.rows = 0  # so far
         self._source, self._names, self._costs, self._team, self._progress = source, names, costs, team, progress
 
@@ -75,7 +76,7 @@ def open_stream(
     share = max(LEAST_SHARE, int(MIN_BLOCK_ROWS * row_bytes))
     reading = max(source.reader_bytes(names) - int(share * READER), 0)
     cause = f" with its model of {spell_bytes(costs.model)}" * (costs.model > LEAST_SHARE)
-    need = Need(share, Need.tables + costs.model, reading, cause=cause)
+    need = Need(share, Need.tables + costs.model, reading + costs.mapped, cause=cause)
     progress.say(*source.notes)
     if source.rows <= MIN_SHARED_ROWS:
         options = replace(options, n_jobs=1)

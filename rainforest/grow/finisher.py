@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rainforest.data.blocks import Block
 from rainforest.grow.exchange import Part, gather, place_roots
 from rainforest.grow.frontier import Frontier
 from rainforest.grow.grower import Grower
@@ -15,6 +16,7 @@ from rainforest.grow.passes import OwnRows
 from rainforest.grow.records import Records
 from rainforest.grow.routing import Placement
 from rainforest.grow.stage import Stage, put_block
+from rainforest.grow.twigs import Sheet, Twigs, sheet_of
 from rainforest.runtime.arrays import Array, batches
 from rainforest.runtime.store import Store
 from rainforest.runtime.team import Crew
@@ -34,42 +36,65 @@ def piece_name(number: int) -> str:
     return f"piece-{number}"
 
 
+def first_piece(number: int) -> int:
+    return (number + 1) << SERIAL_BITS
+
+
 def finish_part(store: Store, part: Part, job: Job) -> Finished:
     """Task: grow a part's subtrees to the end."""
-    first = (int(part.roots.ids[0]) + 1) << SERIAL_BITS
-    finisher = _Finisher(store, job, first + 1)
+    first = first_piece(int(part.roots.ids[0]))
+    finisher = Finisher(store, job, first + 1)
     finisher.finish(part, first)
     pieces = range(first, next(finisher.numbers))
     return Finished(store.site, part.roots.ids, int(part.sizes.sum()), pieces, finisher.stats)
 
 
-class _Finisher:
+class Finisher:
     def __init__(self, store: Store, job: Job, next_number: int) -> None:
         self.numbers = itertools.count(next_number)
         self.stats: Counter[str] = Counter()
         self._store, self._job = store, job
 
     def finish(self, part: Part, number: int) -> None:
-        fits = part.sizes.sum() <= max(self._job.limits.block_rows, self._job.limits.bundle_rows)
-        (self._in_memory if fits else self._in_a_stage)(part, number)
+        job = self._job
+        if part.sizes.sum() > max(job.limits.block_rows, job.limits.bundle_rows):
+            self._in_a_stage(part, number)
+        else:
+            block = gather(self._store, job.form, part.stretches, part.sizes.sum(axis=1))
+            self.in_memory(number, part.roots, place_roots(part.sizes), block)
 
-    def _in_memory(self, part: Part, number: int) -> None:
-        """From a private block. When a frontier or its records outgrow their limits, the rest goes depth first."""
+    def in_memory(
+        self, number: int, roots: Frontier, placement: Placement, block: Block, sheet: Sheet | None = None
+    ) -> None:
+        """Level by level, until the nodes are small. A frontier that outgrows its limits goes on in batches."""
         job, limits = self._job, self._job.limits
-        block = gather(self._store, job.form, part.stretches, part.sizes.sum(axis=1))
-        stack = [(number, part.roots, place_roots(part.sizes))]
+        stack = [(number, roots, placement)]
         while stack:
             number, frontier, placement = stack.pop()
+            if _are_twigs(frontier, job):
+                sheet = sheet or sheet_of(block)
+                self._depth_first(number, Twigs(job, sheet, frontier, placement))
+                continue
             rows = OwnRows(job, block, placement)
             grower, frontier = Grower(job, rows, Records(len(frontier))), _renumbered(frontier)
-            while _fits(frontier, job) and grower.records.nbytes <= limits.record_bytes:
+            while (
+                _fits(frontier, job) and grower.records.nbytes <= limits.record_bytes and not _are_twigs(frontier, job)
+            ):
                 frontier = grower.step(frontier)
             heirs = []
             for some in batches(frontier.loads(job), limits.frontier_nodes // 2):
                 ranges = rows.placement(grower.records.history).ranges[frontier.ids[some]]
                 heirs.append((next(self.numbers), frontier.ids[some]))
                 stack.append((heirs[-1][0], frontier[some], Placement(placement.rows, ranges)))
-            self._put(number, grower, heirs)
+            self._put(number, grower.records, heirs, grower.stats)
+            del grower
+
+    def _depth_first(self, number: int, twigs: Twigs) -> None:
+        while len(twigs):
+            records = twigs.grow_piece()
+            heir = next(self.numbers) if len(twigs) else number
+            self._put(number, records, [(heir, twigs.waiting)], Counter())
+            number = heir
 
     def _in_a_stage(self, part: Part, number: int) -> None:
         """One node that is too large for that: grow it from blocks in the store, and part it again."""
@@ -82,15 +107,20 @@ class _Finisher:
         grower = Grower(job, stage, Records(1))
         _, waiting = deque(stage.levels(grower, _renumbered(part.roots), int(rows.sum()) // 2), maxlen=1).pop()
         parts = [(next(self.numbers), own) for own in stage.part(waiting, grower.records.history)]
-        self._put(number, grower, [(heir, own.roots.ids) for heir, own in parts])
+        self._put(number, grower.records, [(heir, own.roots.ids) for heir, own in parts], grower.stats)
         del grower
         for heir, own in parts:
             self.finish(own, heir)
         stage.clear()
 
-    def _put(self, number: int, grower: Grower, heirs: list[tuple[int, Array]]) -> None:
-        self._store.put(piece_name(number), grower.records.to_piece(self._job, heirs))
-        self.stats += grower.stats
+    def _put(self, number: int, records: Records, heirs: list[tuple[int, Array]], stats: Counter[str]) -> None:
+        self._store.put(piece_name(number), records.to_piece(self._job, heirs))
+        self.stats += stats
+
+
+def _are_twigs(frontier: Frontier, job: Job) -> bool:
+    limits, rows = job.limits, frontier.rows
+    return job.grows_twigs and rows.max() <= limits.twig_rows and rows.mean() <= limits.mean_twig_rows
 
 
 def _fits(frontier: Frontier, job: Job) -> bool:

@@ -12,8 +12,10 @@ from rainforest.grow.job import Job
 from rainforest.grow.worth import Family, two_way_impurities
 from rainforest.model.tree import LEFT, RIGHT, UNSEEN
 from rainforest.runtime.arrays import Array, offsets, runs
-from rainforest.splits.grid import FIRST, LAST, NO_CODES
-from rainforest.splits.scales import HIGH, LOW, first_scale, rescale
+from rainforest.runtime.hashing import scramble
+from rainforest.splits.drawing import places_in_draw
+from rainforest.splits.grid import FIRST, LAST, NO_CODES, is_open
+from rainforest.splits.scales import HIGH, LOW, Review, first_scales, review
 from rainforest.splits.search import Splits
 from rainforest.splits.sums import LANES, ROWS, WEIGHT, Layout
 
@@ -37,6 +39,8 @@ class Frontier:
     misses: Array  # the splits in a row, just above it, that were worth nothing
     bottlenecks: Array  # the least gain on its path
     hopeless: Array  # whether pruning is sure to make it a leaf
+    paths: Array  # hashes, which draw its columns
+    rounds: Array  # of columns, that have had no legal split
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -79,11 +83,22 @@ class Frontier:
         return DISCOUNT * two_way_impurities(self.sums, job.rules.criterion) * self.sums[:, WEIGHT] / self.rows
 
     def spans_to_count(self, which: Array) -> Array:
-        return np.where(which[:, None, None], self.spans, np.array(NO_CODES, np.int32))
+        """`which` marks nodes x 1, or nodes x columns."""
+        return np.where(which[..., None], self.spans, np.array(NO_CODES, np.int32))
+
+    def drawn(self, job: Job) -> tuple["Frontier", Array]:
+        """The nodes in their next round that has an open column, and for nodes x columns, which are in it."""
+        rounds = places_in_draw(self.paths, len(job.types)) // job.round_columns
+        to_come = is_open(self.spans) & (rounds >= self.rounds[:, None])
+        own = np.where(to_come, rounds, len(job.types)).min(axis=1)
+        return replace(self, rounds=own), rounds == own[:, None]
+
+    def reviewed(self, layout: Layout) -> Review:
+        return review(layout, self.scales, self.sums, self.extents)
 
     def rescaled(self, layout: Layout) -> "Frontier":
         """The same nodes with scales that suit them. Their sums stay in the old ones until they are measured."""
-        return replace(self, scales=rescale(layout, self.scales, self.sums, self.extents))
+        return replace(self, scales=self.reviewed(layout).scales) if layout.extras else self
 
 
 def concatenate(frontiers: Sequence[Frontier]) -> Frontier:
@@ -92,26 +107,33 @@ def concatenate(frontiers: Sequence[Frontier]) -> Frontier:
     return Frontier(*map(np.concatenate, zip(*(vars(frontier).values() for frontier in frontiers), strict=True)))
 
 
-def root_of(dataset: Dataset, layout: Layout) -> Frontier:
-    sums = np.zeros((1, LANES + layout.lanes))
+def roots_of(dataset: Dataset, layout: Layout, seeds: Sequence[int]) -> Frontier:
+    """One for each tree, as if it had all the rows."""
+    trees = len(seeds)
+    sums = np.zeros((trees, LANES + layout.lanes))
     sums[:, [ROWS, WEIGHT]] = dataset.rows
-    sums[0, LANES : LANES + len(dataset.class_rows)] = dataset.class_rows
-    extents = np.array([dataset.target_range])
-    spans = np.full((1, len(dataset.features), 2), MISSING_CODE + 1, np.int32)
-    spans[0, :, LAST] = dataset.book.segments["last"][dataset.book.first[1:] - 1]
-    zero, scales = np.zeros(1, np.int64), first_scale(dataset.heaviest)
-    prospects = np.zeros(1), zero, np.full(1, np.inf), np.zeros(1, bool)
-    return Frontier(zero, zero, zero, zero, sums, extents, scales, spans, *prospects).rescaled(layout)
+    sums[:, LANES : LANES + len(dataset.class_rows)] = dataset.class_rows
+    extents = np.array([dataset.target_range] * trees)
+    spans = np.full((trees, len(dataset.features), 2), MISSING_CODE + 1, np.int32)
+    spans[..., LAST] = dataset.book.segments["last"][dataset.book.first[1:] - 1]
+    ids, zero, scales = np.arange(trees), np.zeros(trees, np.int64), first_scales(dataset.heaviest, trees)
+    prospects = np.zeros(trees), zero, np.full(trees, np.inf), np.zeros(trees, bool)
+    draws = scramble(~np.array(seeds, np.uint64)), zero
+    return Frontier(ids, zero, zero, zero, sums, extents, scales, spans, *prospects, *draws).rescaled(layout)
 
 
 def children_of(
     job: Job, nodes: Frontier, parents: Array, splits: Splits, gains: Array, first_id: int
 ) -> tuple[Frontier, Array]:
-    """The children of the nodes at these positions, numbered from `first_id`; and what each split is worth."""
+    """The children of the nodes at these positions, numbered from `first_id`; and what each split is worth. This
+    also writes each test's heaviest child."""
     tests, sizes = splits.tests, splits.tests["children"]
     children = nodes[parents.repeat(sizes)]
     _share_out(splits, children.sums)
     _narrow(job, tests, children.spans)
+    born, firsts = np.arange(len(children)), offsets(sizes)[:-1]
+    branches = born - firsts.repeat(sizes)
+    tests["heaviest"] = np.lexsort((-children.sums[:, WEIGHT], firsts.repeat(sizes)))[firsts] - firsts
 
     errors = nodes.errors[parents]
     explained = np.minimum(tests["gain"] + tests["discount"], errors) / np.where(errors > 0, errors, 1)
@@ -120,8 +142,8 @@ def children_of(
     worths = job.standard.worth(family, job.layout.regression)
     misses = (children.misses + 1) * (worths <= 0).repeat(sizes)
     reaches = children.extents[:, HIGH] / 2 - children.extents[:, LOW] / 2
-    hopeless = job.standard.is_hopeless(children.sums, job.rules.criterion, children.weights / job.root_weight, reaches)
-    born = np.arange(len(children))
+    shares = children.weights / children.scales["root_weight"]
+    hopeless = job.standard.is_hopeless(children.sums, job.rules.criterion, shares, reaches)
     children = replace(
         children,
         ids=first_id + born,
@@ -131,6 +153,8 @@ def children_of(
         misses=misses,
         bottlenecks=np.minimum(children.bottlenecks, gains.repeat(sizes)),
         hopeless=hopeless | (misses >= job.standard.patience),
+        paths=scramble(children.paths + branches.astype(np.uint64)),
+        rounds=np.zeros_like(born),
     )
     return children.rescaled(job.layout), worths
 

@@ -26,17 +26,16 @@ from rainforest.grow.routing import Routes
 from rainforest.grow.subtraction import inherit_intervals, subtract
 from rainforest.runtime.arrays import Array, batches, joined
 from rainforest.splits.branches import by_gain_ratio
-from rainforest.splits.criteria import ENTROPY, ENTROPY_STEP, NO_GAIN
+from rainforest.splits.criteria import NO_GAIN
+from rainforest.splits.drawing import first_of_the_best
 from rainforest.splits.grid import NO_CODES, Grid, choose_shifts, count_cells, is_open, make_grid, narrow_spans
 from rainforest.splits.partial import cells_of, no_entries, only_in, rows_of, tally
 from rainforest.splits.pruning import find_alive
-from rainforest.splits.scales import is_too_coarse, reaches, squared_errors
+from rainforest.splits.scales import real_gain, squared_errors
 from rainforest.splits.search import Splits, better_of
 from rainforest.splits.sums import WEIGHT, to_sums
 from rainforest.splits.values import WANTED, Counts
 from rainforest.splits.windows import END, START, Mark, Window, search_windows
-
-GAIN_TOLERANCE = 1e-12  # so that a gain equal to the minimum is not lost to rounding
 
 Forecast = Callable[[Frontier, Plan], Array | None]
 
@@ -53,14 +52,19 @@ class Grower:
         self._above: Counts | None = None  # the last level, if the next may subtract from it
 
     def step(self, frontier: Frontier) -> Frontier:
-        """Settle these nodes. Returns their children, and any node that must be counted again."""
+        """Settle these nodes. Returns their children, and any node that must be counted again: in a finer scale,
+        or in other columns."""
         self.job = replace(self.job, cutoff=max(self.job.cutoff, self.records.cutoff(self.job.max_leaves)))
         job, limits = self.job, self.job.limits
         may_split = frontier.may_split(job)
         if not job.layout.extras:  # the parent's split has given such a leaf's exact counts
             self.records.add_nodes(frontier[~may_split], job.layout)
             frontier, may_split = frontier[may_split], may_split[may_split]
-        spans = frontier.spans_to_count(may_split)
+        counted = may_split[:, None]
+        if job.draws_columns:
+            frontier, drawn = frontier.drawn(job)
+            counted = counted & drawn
+        spans = frontier.spans_to_count(counted)
         shifts = choose_shifts(job.book, spans, frontier.rows, job.layout.lanes, job.method, limits.node_cells)
         inherited = np.zeros(shifts.shape, bool)
         if self._above is not None:
@@ -75,12 +79,23 @@ class Grower:
             grids = _by_columns(spans[group], shifts[group], limits.node_cells)
             counts, left_waiting = self._settle(frontier[group], grids, inherited[group])
             waiting += left_waiting
-        self._above = counts if len(groups) == 1 and not (job.layout.extras or job.rules.multiway) else None
+        subtracts = len(groups) == 1 and not (job.layout.extras or job.rules.by_column or job.rules.multiway)
+        self._above = counts if subtracts else None
         return concatenate(waiting or [frontier[:0]])
 
-    def measure(self, nodes: Frontier) -> Frontier:
+    def weigh_roots(self, roots: Frontier, are_drawn: bool) -> Frontier:
+        """The bounds want a root's centre at its mean, and gains are shares of its weight."""
+        layout = self.job.layout
+        if layout.weighted:  # a first look gives the scale to measure them in
+            roots = self._measure(roots).rescaled(layout)
+        if layout.extras or are_drawn:
+            roots = self._measure(roots)
+        roots.scales["root_weight"] = roots.weights
+        return roots.rescaled(layout)
+
+    def _measure(self, nodes: Frontier) -> Frontier:
         """The nodes with their own sums and extents, from a pass that counts no column."""
-        spans = nodes.spans_to_count(np.zeros(len(nodes), bool))
+        spans = nodes.spans_to_count(np.zeros((len(nodes), 1), bool))
         grid = make_grid(spans, np.zeros(spans.shape[:2], np.int32))
         return self._measured(nodes, self._rows.sweep(self._plan(nodes, grid)))
 
@@ -88,7 +103,7 @@ class Grower:
         """Settle the nodes of one pass, or one node in a pass for each grid. Returns the counts if one pass had them
         all, and the nodes that are left waiting."""
         job, waiting, best = self.job, [], None
-        spans, narrowed = np.empty_like(nodes.spans), np.empty_like(nodes.spans)
+        spans, narrowed = nodes.spans.copy(), np.empty_like(nodes.spans)
         for grid in grids:
             plan = self._first_plan(nodes, grid, may_forecast=len(grids) == 1)
             answer = self._count(nodes, plan, inherited & is_open(grid.spans))
@@ -100,18 +115,23 @@ class Grower:
                 return None, waiting
             counts = Counts(job.layout, grid, answer.concise, nodes.sums, nodes.discounts(job))
             narrow_spans(job.book, grid, counts.concise, narrowed)
-            np.copyto(spans, narrowed, where=best is None or is_open(grid.spans)[..., None])
+            np.copyto(spans, narrowed, where=is_open(grid.spans)[..., None])
             floor = NO_GAIN if best is None or job.rules.by_column else best.tests["gain"]
             best = better_of(best, self._search(nodes, searched, counts, plan, answer.window, floor))
         assert best is not None
-        return counts if len(grids) == 1 else None, [*waiting, self._split(replace(nodes, spans=spans), best)]
+        nodes = replace(nodes, spans=spans)
+        if job.draws_columns:
+            fruitless = nodes[searched[(best.tests["gain"].reshape(len(nodes), -1)[searched] == NO_GAIN).all(axis=1)]]
+            fruitless = replace(fruitless, rounds=fruitless.rounds + 1)
+            waiting.append(fruitless[fruitless.rounds * job.round_columns < len(job.types)])
+        return counts if len(grids) == 1 else None, [*waiting, self._split(nodes, best)]
 
     def _record(self, nodes: Frontier, answer: Answer) -> tuple[Frontier, Array]:
         """Record the nodes that need not be counted again in a finer scale. Returns all, and which need to be."""
         layout, again = self.job.layout, np.zeros(len(nodes), bool)
         if layout.extras:
             nodes = self._measured(nodes, answer)
-            again = is_too_coarse(layout, nodes.scales, nodes.sums, nodes.extents)
+            again = nodes.reviewed(layout).too_coarse
         self.records.add_nodes(nodes[~again], layout)
         return nodes, again
 
@@ -145,8 +165,7 @@ class Grower:
         self, nodes: Frontier, searched: Array, counts: Counts, plan: Plan, first: Window, floor: Array | float
     ) -> Splits:
         job, grid = self.job, counts.grid
-        reach = reaches(job.layout, nodes.scales, nodes.extents)
-        alive, _ = find_alive(job.book, job.rules, counts, reach, searched, floor)
+        alive, _ = find_alive(job.book, job.rules, counts, nodes.reviewed(job.layout).reaches, searched, floor)
         if job.method == "avc":
             alive.states[plan.wanted] = WANTED
             alive.columns[searched] |= grid.cut_columns(job.book)[searched]
@@ -179,15 +198,17 @@ class Grower:
 
     def _split(self, nodes: Frontier, splits: Splits) -> Frontier:
         """Record the splits that gain enough, and return their children."""
-        job, scales, found = self.job, nodes.scales, np.ones(len(nodes), bool)
+        job, found = self.job, np.ones(len(nodes), bool)
         if job.rules.by_column:
-            columns, found = by_gain_ratio(splits.tests.reshape(len(nodes), -1), nodes.sums[:, WEIGHT], job.averaged)
-            splits = splits.take(np.arange(len(nodes)) * len(job.averaged) + columns)
-        gains = splits.tests["gain"] + splits.tests["discount"]
+            tests = splits.tests.reshape(len(nodes), -1)
+            if job.draws_columns:
+                columns = first_of_the_best(tests["gain"], nodes.paths)
+            else:
+                columns, found = by_gain_ratio(tests, nodes.sums[:, WEIGHT], job.averaged)
+            splits = splits.take(np.arange(len(nodes)) * len(job.types) + columns)
         with np.errstate(over="ignore", under="ignore"):  # the square of a target may not be a float
-            gains = gains / (scales["weight"] * job.root_weight) / scales["target"] / scales["target"]
-        least = job.min_gain * (1 - GAIN_TOLERANCE) - ENTROPY_STEP * (job.rules.criterion == ENTROPY)
-        chosen = np.flatnonzero(found & (splits.tests["gain"] != NO_GAIN) & (gains >= least))
+            gains = real_gain(nodes.scales, splits.tests["gain"] + splits.tests["discount"])
+        chosen = np.flatnonzero(found & (splits.tests["gain"] != NO_GAIN) & (gains >= job.least_gain))
         if len(chosen) == 0:
             return nodes[:0]
         splits, gains = splits._replace(tests=splits.tests[chosen], lefts=splits.lefts[chosen]), gains[chosen]

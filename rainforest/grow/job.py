@@ -1,4 +1,4 @@
-"""What stays the same for every node of a tree."""
+"""What stays the same for every node of a tree, and for every tree of a forest."""
 
 from dataclasses import dataclass
 
@@ -9,8 +9,10 @@ from rainforest.data.codebook import Codebook
 from rainforest.grow.limits import Limits
 from rainforest.grow.worth import Standard
 from rainforest.runtime.arrays import Array
-from rainforest.splits.criteria import Rules
+from rainforest.splits.criteria import ENTROPY, ENTROPY_STEP, Rules
 from rainforest.splits.sums import Layout
+
+GAIN_TOLERANCE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -28,5 +30,21 @@ class Job:
     standard: Standard
     max_leaves: int | None
     averaged: Array  # the columns that count towards C4.5's average gain
-    root_weight: float = 1.0
+    most_levels: int  # of a column
+    round_columns: int  # how many a node draws at a time
     cutoff: float = 0.0  # a node whose path has a lesser gain would come too late for `max_leaves`
+
+    @property
+    def draws_columns(self) -> bool:
+        return self.round_columns < len(self.types)
+
+    @property
+    def least_gain(self) -> float:
+        """So that a gain equal to the minimum is not lost to rounding."""
+        return self.min_gain * (1 - GAIN_TOLERANCE) - ENTROPY_STEP * (self.rules.criterion == ENTROPY)
+
+    @property
+    def grows_twigs(self) -> bool:
+        """Whether small nodes can go depth first: they split in two, and none is given up for pruning's sake."""
+        unpruned = self.standard.prune in ("none", "cost_complexity") and not self.standard.alpha
+        return unpruned and not self.rules.multiway and self.max_leaves is None

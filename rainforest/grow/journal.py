@@ -23,7 +23,6 @@ class Top(NamedTuple):
 
     records: Records
     waiting: list[Frontier]
-    root_weight: float
 
 
 class Entry(NamedTuple):
@@ -62,11 +61,11 @@ class Journal:
     def top(self) -> Top | None:
         """As last saved, less the nodes that have been finished since."""
         try:
-            records, waiting, root_weight = self._store.get("top")
+            records, waiting = self._store.get("top")
         except Lost:
             return None
         finished = np.concatenate([np.empty(0, np.int64), *(entry.roots for entry in self.entries)])
-        return Top(records.snapshot(), [nodes[~np.isin(nodes.ids, finished)] for nodes in waiting], root_weight)
+        return Top(records.snapshot(), [nodes[~np.isin(nodes.ids, finished)] for nodes in waiting])
 
     def save_top(self, top: Top, surely: bool = False) -> None:
         if surely or time.monotonic() >= self._next_save:
@@ -83,6 +82,13 @@ class Journal:
         entry = Entry(roots.copy(), pieces.start, pieces.stop)
         self._store.put(f"part-{len(self.entries)}", entry)
         self.entries.append(entry)
+
+    def forget_parts(self) -> None:
+        """Those of a tree that has been put together, in a store."""
+        for number, entry in enumerate(self.entries):
+            for name in (f"part-{number}", *map(piece_name, range(entry.first_piece, entry.stop_piece))):
+                self._store.put(name, None)
+        self.entries = []
 
     def piece(self, number: int) -> Tree:
         return self._store.get(piece_name(number))

@@ -3,6 +3,8 @@
 None of these changes the tree.
 """
 
+import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -21,11 +23,15 @@ CATEGORIES_PART = 0.2  # the search of one column's categories
 FRONTIER_PART = RECORDS_PART = 0.05
 
 ROW_BYTES = 30  # beside its block's: a row's place, and what it adds to a cell
+TWIG_ROW_BYTES = 90  # in the place of those, to search a node by itself
+TWIG_PART, TWIG_CELLS_PART = 0.4, 0.1  # in the place of the passes and their bounding
 
 # These are for speed.
 MIN_SUBTREE_ROWS = 1 << 15  # less work than this is not worth sharing
 MAX_SUBTREE_ROWS = 1 << 19  # more do not stay in cache
 PARTS_PER_WORKER = 4
+MEAN_TWIG_ROWS = 128  # with more, subtraction pays, unless nodes draw their columns
+MOST_TWIG_CELLS = 1 << 13
 MOST_STAGE_NODES = 512  # in the level below
 CROWDED_BYTES = 8 * MIB  # of concise AVC sets, beyond which counting waits on memory
 
@@ -42,6 +48,10 @@ class Limits:
     bundle_rows: int  # in a small node, and in a bundle of them
     block_rows: int  # in a private block
     part_rows: int  # in a node that one worker finishes, if need be from its own scratch
+    category_rows: int  # in a node whose categories a worker can search
+    twig_rows: int  # in a node that grows depth first
+    mean_twig_rows: float  # in the nodes of a level, from which they had better
+    twig_cells: int  # of one column of such a node
 
 
 def limits_for(
@@ -52,10 +62,12 @@ def limits_for(
     cell, sums = 8 * (layout.lanes + layout.extras), 8 * (LANES + layout.lanes)
     entry = 8 * (EXTRAS + layout.extras)
     pass_cells = int(share * PASS_PART / cell)
-    fair_rows = max(rows // (PARTS_PER_WORKER * workers), MIN_SUBTREE_ROWS)
+    category_rows = sys.maxsize
     if category_bytes(levels, rows, layout) > share * CATEGORIES_PART:  # only the coordinator has room for them all
-        fair_rows = min(fair_rows, int(share * CATEGORIES_PART / category_bytes([1], 1, layout)))
+        category_rows = int(share * CATEGORIES_PART / category_bytes([1], 1, layout))
+    fair_rows = min(max(rows // (PARTS_PER_WORKER * workers), MIN_SUBTREE_ROWS), category_rows)
     block_rows = int(share * ROWS_PART / (form.row_bytes + ROW_BYTES))
+    sheet_bytes = 2 * columns * min(block_rows, rows)
     return Limits(
         pass_cells=pass_cells,
         node_cells=min(pass_cells, int(share * BOUNDING_PART / (2 * sums + 32))),
@@ -67,6 +79,10 @@ def limits_for(
         bundle_rows=min(fair_rows, block_rows, MAX_SUBTREE_ROWS, max(MAX_BLOCK_VALUES // columns, 1)),
         block_rows=block_rows,
         part_rows=fair_rows,
+        category_rows=category_rows,
+        twig_rows=min(int((share * TWIG_PART - sheet_bytes) / TWIG_ROW_BYTES), category_rows),
+        mean_twig_rows=math.inf if rules.by_column else MEAN_TWIG_ROWS,
+        twig_cells=min(max(int(share * TWIG_CELLS_PART / (cell + 2 * sums + 65)), 3), MOST_TWIG_CELLS),
     )
 
 

@@ -101,7 +101,7 @@ def sweep_blocks(job: Job, plan: Plan, blocks: Iterable[tuple[Block, Placement]]
         breathe()
         for ids, pairs in plan.countings:
             members = Members(placement.rows, placement.ranges[ids] * (ids != NO_ROWS)[:, None], plan.scales)
-            shares = make_shares(block.rows, layout)
+            shares = make_shares(len(placement.rows), layout)
             weigh(block, layout, members, shares, answer.totals, answer.extents, answer.squares)
             count(block.codes, layout, plan.grid, members, shares, pairs, concise)
         if plan.wanted is not None:

@@ -12,8 +12,7 @@ from rainforest.grow.job import Job
 from rainforest.grow.routing import Routes
 from rainforest.model.tree import LEAF, NODE, UNSEEN, Tree
 from rainforest.runtime.arrays import Array, offsets, runs
-from rainforest.splits.scales import mean_targets
-from rainforest.splits.sums import LANES, WEIGHT, Layout
+from rainforest.splits.sums import Layout
 
 # The feature of a node that is a root of another piece. Its threshold is that piece's number, and its first child is
 # its place there.
@@ -36,14 +35,14 @@ class Records:
     bottlenecks: Array = field(default_factory=lambda: np.empty(0))  # the greatest of the splits', sorted
 
     def add_nodes(self, nodes: Frontier, layout: Layout) -> None:
-        self.ids.append(nodes.ids)
-        self.rows.append(nodes.rows.copy())
-        self.weights.append(nodes.weights)
-        if layout.regression:
-            self.values.append(mean_targets(nodes.scales, nodes.sums, nodes.extents)[:, None])
-        else:
-            self.values.append(nodes.sums[:, LANES:] / nodes.sums[:, WEIGHT, None])
-        self.nbytes += nodes.sums.nbytes + NODE.itemsize * len(nodes)
+        self.add(nodes.ids, nodes.rows.copy(), nodes.weights, nodes.reviewed(layout).values)
+
+    def add(self, ids: Array, rows: Array, weights: Array, values: Array) -> None:
+        self.ids.append(ids)
+        self.rows.append(rows)
+        self.weights.append(weights)
+        self.values.append(values)
+        self.nbytes += 2 * values.nbytes + NODE.itemsize * len(ids)
 
     def add_splits(self, routes: Routes, gains: Array, worths: Array) -> None:
         self.history.append(routes)
@@ -83,7 +82,7 @@ class Records:
             )
             nodes["gain"][parents], nodes["worth"][parents] = np.concatenate(self.gains), np.concatenate(self.worths)
             nodes["feature"][parents], nodes["missing"][parents] = tests["column"], tests["missing"]
-            nodes["threshold"][parents] = _thresholds(tests, job)
+            nodes["threshold"][parents], nodes["heaviest"][parents] = _thresholds(tests, job), tests["heaviest"]
         return Tree(nodes, values, *self._categories())
 
     def _categories(self) -> tuple[Array, Array, Array]:
@@ -102,11 +101,12 @@ class Records:
 
 def _thresholds(tests: Array, job: Job) -> Array:
     book, thresholds = job.book, np.full(len(tests), HIGHEST_KEY)
-    between_values = ~book.categorical[tests["column"]] & (tests["left_key"] != HIGHEST_KEY)
-    for column in np.unique(tests["column"][between_values]):
-        own = np.flatnonzero(between_values & (tests["column"] == column))
-        if book.binned[column]:  # the last key of the left bin; codes count segments from 1
-            thresholds[own] = book.segments_of(column)["key"][tests["left_code"][own]] - 1
-        else:
-            thresholds[own] = midpoints(tests["left_key"][own], tests["right_key"][own], job.types[column])
+    columns, lefts, rights = (tests[name].copy() for name in ("column", "left_key", "right_key"))
+    between_values = ~book.categorical[columns] & (lefts != HIGHEST_KEY)
+    for arrow_type in set(job.types):
+        own = np.flatnonzero(between_values & np.array([kind == arrow_type for kind in job.types])[columns])
+        thresholds[own] = midpoints(lefts[own], rights[own], arrow_type)
+    own = np.flatnonzero(between_values & book.binned[columns])
+    # The last key of the left bin. Codes count segments from 1.
+    thresholds[own] = book.segments["key"][book.first[columns[own]] + tests["left_code"][own]] - 1
     return thresholds

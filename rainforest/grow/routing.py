@@ -6,11 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64, uint64
 
-from rainforest.data.blocks import Block, key_at
+from rainforest.data.blocks import Block, key_of
 from rainforest.data.codebook import MISSING_CODE, Codebook
 from rainforest.model.tree import LEFT
 from rainforest.runtime.arrays import Array, Record, allocate
 from rainforest.runtime.jit import kernel, part
+from rainforest.splits.sums import copy
+
+TILE_ROWS = 64  # a bit for each
 
 
 class Routes(NamedTuple):
@@ -55,51 +58,71 @@ def _route(
     for parent in range(len(ranges)):
         test, (start, stop) = routes.tests[parent], ranges[parent]
         own, first = rows[start:stop], first + test["children"]
-        for at in range(test["first_category"], test["stop_category"]):
-            named = routes.categories[at]
-            branches[named >> 1] = named & 1 if test["children"] == 2 else at - test["first_category"]
         if test["children"] > 2:
+            for at in range(test["first_category"], test["stop_category"]):
+                branches[routes.categories[at] >> 1] = at - test["first_category"]
             _part_many_ways(block, book, test, branches, own, spare, start, children[first - test["children"] : first])
             continue
-        if book.categorical[test["column"]]:
-            lefts = _part_by_category(block, book, test, branches, own, spare)
-        else:
-            lefts = _part_by_threshold(block, book, test, own, spare)
-        rights = own[lefts:]
-        for at in range(len(rights)):
-            rights[at] = spare[at]
+        lefts = part_in_two(block, book, block.codes[test["column"]], test, routes.categories, branches, own, spare)
         children[first - 2, 0], children[first - 2, 1] = start, start + lefts
         children[first - 1, 0], children[first - 1, 1] = start + lefts, stop
 
 
 @part
-def _part_by_threshold(block: Block, book: Codebook, test: Record, rows: Array, rights: Array) -> int:
-    """Move the left rows to the front of `rows` and the others to `rights`. Returns how many go left."""
+def part_in_two(
+    block: Block,
+    book: Codebook,
+    codes: Array,
+    test: Record,
+    categories: Array,
+    branches: Array,
+    rows: Array,
+    spare: Array,
+) -> int:
+    """Move the rows that go left to the front, keeping their order. Returns how many. `codes` are the test's column."""
+    if book.categorical[test["column"]]:
+        for named in categories[test["first_category"] : test["stop_category"]]:
+            branches[named >> 1] = named & 1
+        lefts = _part_by_category(block, book, codes, test, branches, rows, spare)
+    else:
+        lefts = _part_by_threshold(block, book, codes, test, rows, spare)
+    copy(rows[lefts:], spare[: len(rows) - lefts])
+    return lefts
+
+
+@part
+def _part_by_threshold(block: Block, book: Codebook, codes: Array, test: Record, rows: Array, rights: Array) -> int:
+    """The sides of a tile of rows are all found first, so that their waits on memory overlap."""
     column = test["column"]
-    codes = block.codes[column]
     # Counted from `first` without a sign, the missing code is either the least or the greatest.
     first = MISSING_CODE if test["missing"] == LEFT else MISSING_CODE + 1
     limit = uint64(test["left_code"] - first)
     shared_code = test["left_code"] if test["left_code"] == test["right_code"] else -1
     lefts = uint64(0)
-    for at in range(len(rows)):
-        row = rows[at]
-        left = uint64(codes[row] - first) <= limit
-        if codes[row] == shared_code:
-            left = key_at(block, book, column, row) <= test["left_key"]
-        rows[lefts] = rights[uint64(at) - lefts] = row
-        lefts += uint64(left)
+    for start in range(0, len(rows), TILE_ROWS):
+        tile, sides = rows[start : start + TILE_ROWS], uint64(0)
+        for at in range(len(tile)):
+            row = tile[at]
+            code = codes[row]
+            left = uint64(code - first) <= limit
+            if code == shared_code:
+                left = key_of(block, book, column, row, code) <= test["left_key"]
+            sides |= uint64(left) << uint64(at)
+        for at in range(len(tile)):
+            rows[lefts] = rights[uint64(start + at) - lefts] = tile[at]
+            lefts += sides >> uint64(at) & uint64(1)
     return int64(lefts)
 
 
 @part
-def _part_by_category(block: Block, book: Codebook, test: Record, branches: Array, rows: Array, rights: Array) -> int:
-    column = test["column"]
-    codes = block.codes[column]
-    lefts = uint64(0)
+def _part_by_category(
+    block: Block, book: Codebook, codes: Array, test: Record, branches: Array, rows: Array, rights: Array
+) -> int:
+    column, lefts = test["column"], uint64(0)
     for at in range(len(rows)):
         row = rows[at]
-        left = (test["missing"] if codes[row] == MISSING_CODE else branches[key_at(block, book, column, row)]) == LEFT
+        code = codes[row]
+        left = (test["missing"] if code == MISSING_CODE else branches[key_of(block, book, column, row, code)]) == LEFT
         rows[lefts] = rights[uint64(at) - lefts] = row
         lefts += uint64(left)
     return int64(lefts)
@@ -126,6 +149,5 @@ def _part_many_ways(
 
 @part
 def _branch_of(block: Block, book: Codebook, test: Record, branches: Array, row: int) -> int:
-    if block.codes[test["column"], row] == MISSING_CODE:
-        return test["children"] - 1
-    return branches[key_at(block, book, test["column"], row)]
+    code = block.codes[test["column"], row]
+    return test["children"] - 1 if code == MISSING_CODE else branches[key_of(block, book, test["column"], row, code)]

@@ -11,7 +11,6 @@ from rainforest.grow.job import Job
 from rainforest.grow.passes import OwnRows, Plan
 from rainforest.runtime.arrays import Array
 from rainforest.splits.forecast import likely_cells
-from rainforest.splits.scales import reaches
 from rainforest.splits.sums import ROWS, to_sums
 from rainforest.splits.values import Counts
 
@@ -26,7 +25,7 @@ class Forecaster:
 
     def __init__(self, job: Job, sample: Block, draw: Draw) -> None:
         self._job = job
-        self._sample: OwnRows | None = OwnRows(job, draw.weighed(sample), draw.root(sample))
+        self._sample: OwnRows | None = OwnRows(job, draw.weighed(sample), draw.roots(sample))
 
     def __call__(self, nodes: Frontier, plan: Plan) -> Array | None:
         likely = None if self._sample is None else self._forecast(self._sample, nodes, plan)
@@ -44,7 +43,7 @@ class Forecaster:
 
         share = counts.totals[:, ROWS].sum() / nodes.rows.sum()
         rules = job.rules._replace(min_leaf_rows=math.ceil(job.rules.min_leaf_rows * share))
-        likely = likely_cells(job.book, rules, counts, reaches(job.layout, nodes.scales, nodes.extents), searched)
+        likely = likely_cells(job.book, rules, counts, nodes.reviewed(job.layout).reaches, searched)
         likely |= grid.interval_cells(job.book.categorical & ~grid.by_value(job.book))
         values = to_sums(job.layout, answer.concise[likely])[:, ROWS].sum() / share
         return likely if values <= min(MAX_VALUES_PER_ROW * nodes.rows.sum(), job.limits.entries) else None

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,12 +28,19 @@ FEWEST_CROWDED_NODES = 8
 LEAST_BUSY_SHARE = 0.25  # of the rows; a pass for fewer is mostly waste
 
 
+class Parting(NamedTuple):
+    history: Sequence[Routes]
+    tree: int
+    nodes: Array
+    cuts: Array  # part p has nodes[cuts[p]:cuts[p + 1]]
+
+
 class Stage:
     def __init__(self, job: Job, blocks: list[Stored], crew: Crew, draw: Draw = ALL_ROWS) -> None:
         self.job, self._draw = job, draw
         self.stats: Counter[str] = Counter()
         self._blocks, self._crew = blocks, crew
-        self._rows = sum(block.rows for block in blocks)
+        self._rows = sum(block.rows for block in blocks) * len(draw.seeds)
         self._shares = _deal(blocks, crew)
         self._runs: list[Stored] = []
 
@@ -59,15 +67,17 @@ class Stage:
             yield split, [*set_aside, frontier]
 
     def part(self, waiting: Sequence[Frontier], history: Sequence[Routes]) -> Iterator[Part]:
-        """Replace the blocks by runs. Small nodes share a part, and the largest are first, so workers end together."""
+        """Write the rows of these nodes, which are of one tree, as runs. Small nodes share a part, and the largest are
+        first, so that workers end together."""
         nodes, limits = concatenate(waiting), self.job.limits
         if len(nodes) == 0:
             return iter(())
         nodes = nodes[np.argsort(-nodes.rows, kind="stable")]
+        tree, nodes.scales["tree"] = int(nodes.scales["tree"][0]), 0  # a run has only its weights
         cuts = np.array([0, *(bundle.stop for bundle in batches(nodes.rows, limits.bundle_rows))])
         by_share = [[own[some] for some in batches([b.rows for b in own], limits.block_rows)] for own in self._shares]
         groups = [group for turn in zip_longest(*by_share) for group in turn if group]  # to keep all sites busy
-        task = partial(part_blocks, job=self.job, draw=self._draw, history=tuple(history), nodes=nodes.ids, cuts=cuts)
+        task = partial(part_blocks, job=self.job, draw=self._draw, order=Parting(tuple(history), tree, nodes.ids, cuts))
         sizes = np.array(list(self._crew.map(task, groups, [group[0].site for group in groups])))
         order = sorted(range(len(groups)), key=lambda at: groups[at][0].site)
         self._runs = [groups[at][0]._replace(name=f"run-{groups[at][0].name}") for at in order]
@@ -90,20 +100,22 @@ def put_block(store: Store, name: str, block: Block) -> Stored:
 
 def count_share(store: Store, blocks: Sequence[Stored], job: Job, draw: Draw, plan: Plan) -> Answer:
     """Task: one worker's part of a pass, the sum over its blocks."""
-    answer = sweep_blocks(job, plan, (_placed(store, block, job, draw, plan.history) for block in blocks))
+    placed = (_placed(store, block, job, draw, plan.history) for block in blocks)
+    answer = sweep_blocks(job, plan, ((draw.weighed(block), placement) for block, placement in placed))
     if not plan.speculative:
         answer.window.squeeze()
     answer.sent_bytes = answer.nbytes
     return answer
 
 
-def part_blocks(
-    store: Store, blocks: Sequence[Stored], job: Job, draw: Draw, history: Sequence[Routes], nodes: Array, cuts: Array
-) -> Array:
-    """Task: replace some blocks by a run. Returns its rows of each node."""
-    run, sizes = write_run([_placed(store, block, job, draw, history, keep=False) for block in blocks], nodes, cuts)
+def part_blocks(store: Store, blocks: Sequence[Stored], job: Job, draw: Draw, order: Parting) -> Array:
+    """Task: write a run, which replaces some blocks unless they are shared. Returns its rows of each node."""
+    own = draw.only(slice(order.tree, order.tree + 1))
+    placed = (_placed(store, block, job, draw, order.history, keep=len(draw.seeds) > 1) for block in blocks)
+    run, sizes = write_run([(own.weighed(block), placement) for block, placement in placed], order.nodes, order.cuts)
     store.put(f"run-{blocks[0].name}", run)
-    _drop(store, blocks, draw)
+    if not draw.shared:
+        _drop(store, blocks, draw)
     return sizes
 
 
@@ -114,8 +126,7 @@ def _placed(
     try:
         placement = store.borrow(name)
     except Lost:
-        placement = draw.root(block)
-    block = draw.weighed(block)
+        placement = draw.roots(block)
     if placement.routed < len(history):
         placement = catch_up(placement, block, job.book, history)
         if keep:

@@ -127,11 +127,11 @@ def _expected_errors(counts: Array) -> Array:
         upper = (rate + spread / 2 + np.sqrt(spread * (rate * (1 - rate) + spread / 4))) / (1 + spread)
         return np.where(errors + 0.5 >= rows, rows, upper * rows)
 
-    with_none = rows * (1 - _exp(LOG_CONFIDENCE / rows))
+    with_none = rows * (1 - exp(LOG_CONFIDENCE / rows))
     return np.where(errors >= 1, normal(errors), with_none + errors * (normal(np.ones_like(rows)) - with_none))
 
 
-def _exp(small: Array) -> Array:
+def exp(small: Array) -> Array:
     """From arithmetic, so that all processors agree."""
     result = np.ones_like(small)
     for term in range(20, 0, -1):

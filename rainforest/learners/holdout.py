@@ -1,73 +1,196 @@
-"""Evaluating a tree on a fold of the blocks, where they are."""
+"""Trying a model on the blocks, where they are: on a fold, or on each row with the trees that never saw it."""
 
 import functools
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from operator import methodcaller
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rainforest.data.blocks import Block, Stored, keys_in
+from rainforest.data.blocks import Block, Stored, join, keys_in
 from rainforest.data.codebook import Codebook
 from rainforest.data.dataset import Dataset
 from rainforest.data.keys import Keys
 from rainforest.data.schema import translate
+from rainforest.data.survey import sample_rows
 from rainforest.errors import DataError
-from rainforest.model.curves import MOST_SCORES, SCORE_BYTES
+from rainforest.grow.draw import Draw
 from rainforest.model.evaluation import Evaluation
 from rainforest.model.file import ModelFile
 from rainforest.model.judge import Judge
-from rainforest.model.labels import positive_of
-from rainforest.model.shares import LeafShares, shares_bytes
+from rainforest.model.metrics import Errors
+from rainforest.model.pages import make_pages, one_page_bytes, pages_bytes
 from rainforest.model.tree import UsedLevels
-from rainforest.model.walking import Walker, walker_bytes, walking_bytes
-from rainforest.runtime.arrays import Array
+from rainforest.model.walking import TREES_AT_ONCE, Absence, Inputs, Reached, inputs_of, walk, walking_bytes
+from rainforest.runtime.arrays import Array, offsets
 from rainforest.runtime.budget import Need
+from rainforest.runtime.hashing import draws
+from rainforest.runtime.progress import Progress
 from rainforest.runtime.store import Store
 from rainforest.runtime.team import Team
 
+DONOR_ROWS = 1 << 12  # whose values stand in for a column's own
+PERMUTING = 3  # tells these draws from others of the same seed
+
+Sums = list[Any] | None  # each has `plus`
+
 
 @dataclass(frozen=True)
-class _Test:
-    walker: Walker
+class _Trial:
+    """A model whose pages are in every store."""
+
     judge: Judge
+    page_names: list[str]
     book: Codebook
     tested: list[tuple[int, Array | None]]  # each column, and for categories, their positions in the model
-    fold: int
     batch_rows: int
 
-    def __call__(self, store: Store, stored: Stored) -> tuple[Any, int] | None:
-        """Task: the sums of a block's held-out rows, and how many of them met something unseen."""
-        block = store.get(f"block-{stored.name}")
-        rows = np.flatnonzero(block.folds[0] == self.fold).astype(np.uint32)
-        batches = (block.take(rows[at : at + self.batch_rows]) for at in range(0, len(rows), self.batch_rows))
-        return functools.reduce(_add, map(self._measure, batches), None)
+    def reach(self, store: Store, inputs: Inputs, absence: Absence | None = None) -> Reached:
+        return walk(self.judge.header, map(store.get, self.page_names), inputs, self.judge.to_measure, absence)
 
-    def _measure(self, block: Block) -> tuple[Any, int]:
-        def keys_of(at: int) -> Keys:
-            column, positions = self.tested[at]
+    def inputs(self, block: Block) -> Inputs:
+        def keys_of(column: int, positions: Array | None) -> Keys:
             keys = keys_in(block, self.book, column)
             return keys if positions is None else translate(keys, positions)
 
-        leaves, unseen = self.walker.walk(block.rows, keys_of)
-        if (levels := self.judge.target.levels) is None:
-            return self.judge.errors(leaves, block.targets[0]), unseen
-        return self.judge.outcomes_of(leaves, block.labels[0], levels.to_pylist()), unseen
+        return inputs_of(block.rows, (keys_of(*own) for own in self.tested), len(self.tested))
 
 
-def evaluate_fold(file: ModelFile, used: UsedLevels, dataset: Dataset, fold: int, team: Team) -> Evaluation:
-    features, target, options, shape = file.header
-    size = walker_bytes(file.header) + shares_bytes(shape) + SCORE_BYTES * min(shape.leaf_values, MOST_SCORES)
-    team.require_memory(Need(share=2 * size, tables=0, searching=0, cause=" to evaluate its trees"))
-    walker, positive = Walker(file), positive_of(target, options)
-    judge = Judge(target, walker.outcomes, None if target.levels is None else LeafShares(file), positive)
-    tested = [(at, None if features[at].levels is None else used.positions(at)) for at in shape.tested]
-    row_bytes = dataset.sample.row_bytes + walking_bytes(features) + 60 * len(target.levels or "x")
-    test = _Test(walker, judge, dataset.book, tested, fold, max(team.share // 2 // row_bytes, 1))
-    total = functools.reduce(_add, team.map(test, dataset.blocks, [block.site for block in dataset.blocks], 2), None)
-    if total is None:
+class _Count(NamedTuple):
+    some: int
+    rows: int
+
+    def plus(self, other: "_Count") -> "_Count":
+        return _Count(self.some + other.some, self.rows + other.rows)
+
+
+def evaluate_fold(file: ModelFile, used: UsedLevels | None, dataset: Dataset, fold: int, team: Team) -> Evaluation:
+    """`used` has the model's levels, unless it keeps them all."""
+    with _trial(file, used, dataset, team) as trial:
+        sums = _total(partial(_try_fold, trial=trial, fold=fold), dataset, team, Progress(False))
+    if sums is None:
         raise DataError(f"Fold {dataset.folds[fold]} has no rows. Give more rows, or fewer folds.")
-    return replace(total[0].evaluation(target, positive), rows_unseen=total[1])
+    return replace(trial.judge.evaluation(sums[0]), rows_unseen=sums[1].some)
 
 
-def _add(one: tuple[Any, int] | None, other: tuple[Any, int] | None) -> tuple[Any, int] | None:
-    return (one[0].plus(other[0]), one[1] + other[1]) if one and other else one or other
+def out_of_bag(
+    file: ModelFile, dataset: Dataset, draw: Draw, permuting: bool, team: Team, progress: Progress
+) -> dict[str, Any]:
+    """Accuracy or R2, and what it loses when a column takes its values from other rows."""
+    with progress.phase("out of bag", dataset.rows), _trial(file, None, dataset, team) as trial:
+        donors = trial.inputs(_sample(dataset, draw.seeds[0], team)) if permuting else None
+        sums = _total(partial(_try_out_of_bag, trial=trial, draw=draw, donors=donors), dataset, team, progress)
+    if sums is None:
+        return {}
+    score, *permuted = (own.r2 if isinstance(own, Errors) else own.some / own.rows for own in sums)
+    losses = dict.fromkeys((column.name for column in dataset.features), 0.0)
+    losses |= {
+        dataset.features[column].name: score - own for (column, _), own in zip(trial.tested, permuted, strict=False)
+    }
+    importances = (
+        {"permutation_importances": dict(sorted(losses.items(), key=lambda own: -own[1]))} if permuting else {}
+    )
+    return {"oob_score": score, "oob_rows": sums[0].rows} | importances
+
+
+@contextmanager
+def _trial(file: ModelFile, used: UsedLevels | None, dataset: Dataset, team: Team) -> Iterator[_Trial]:
+    header, judge, names = file.header, Judge(file.header), []
+    held = min(one_page_bytes(header), pages_bytes(header))
+    team.require_memory(Need(2 * held, tables=0, searching=judge.sums_bytes // 4, cause=" to evaluate its trees"))
+    for page in make_pages(file):
+        names.append(f"page-{secrets.token_hex(8)}")
+        team.everywhere(methodcaller("put", names[-1], page))
+    levelled = [used is not None and column.levels is not None for column in header.features]
+    tested = [(at, used.positions(at) if used and levelled[at] else None) for at in header.shape.tested]
+    row_bytes = dataset.sample.row_bytes + walking_bytes(header, judge.to_measure) + judge.row_bytes + TREES_AT_ONCE
+    yield _Trial(judge, names, dataset.book, tested, max(team.share // 2 // row_bytes, 1))
+    for name in names:
+        team.everywhere(methodcaller("drop", name))
+
+
+def _total(task: Callable[[Store, Stored], Sums], dataset: Dataset, team: Team, progress: Progress) -> Sums:
+    total = None
+    results = team.map(task, dataset.blocks, [block.site for block in dataset.blocks], ahead=2)
+    for block, sums in zip(dataset.blocks, results, strict=True):
+        total = _add(total, sums)
+        progress.advance(block.rows)
+    return total
+
+
+def _add(one: Sums, other: Sums) -> Sums:
+    return [own.plus(its) for own, its in zip(one, other, strict=True)] if one and other else one or other
+
+
+def _try_fold(store: Store, stored: Stored, trial: _Trial, fold: int) -> Sums:
+    """Task: the sums of a block's held-out rows, and how many of them met something unseen."""
+    block, levels = store.get(f"block-{stored.name}"), trial.judge.header.target.levels
+
+    def measure(batch: Block) -> Sums:
+        reached = trial.reach(store, trial.inputs(batch))
+        observed = (batch.targets[0], None) if levels is None else (batch.labels[0], levels.to_pylist())
+        return [trial.judge.measure(reached, *observed), _Count(int(reached.unseen.sum()), batch.rows)]
+
+    rows, size = np.flatnonzero(block.folds[0] == fold).astype(np.uint32), trial.batch_rows
+    return functools.reduce(_add, (measure(block.take(rows[at : at + size])) for at in range(0, len(rows), size)), None)
+
+
+def _try_out_of_bag(store: Store, stored: Stored, trial: _Trial, draw: Draw, donors: Inputs | None) -> Sums:
+    """Task: the sums of a block's rows as they are, and then with each tested column permuted."""
+    block = store.get(f"block-{stored.name}")
+
+    def measure(batch: Block) -> Sums:
+        def score(inputs: Inputs) -> Errors | _Count | None:
+            reached = trial.reach(store, inputs, lambda trees: draw.only(trees).counts(batch))
+            judged = reached.voters > 0
+            if len(batch.labels):
+                judged &= True if draw.tails is None else draw.tails[batch.labels[0], 0] > 0  # else it weighs nothing
+            if not judged.any():
+                return None
+            answers = trial.judge.answers(reached)[judged]
+            if len(batch.labels):
+                return _Count(int(np.count_nonzero(answers == batch.labels[0, judged])), len(answers))
+            return Errors.of(batch.targets[0, judged], answers)
+
+        inputs = trial.inputs(batch)
+        if (plain := score(inputs)) is None:
+            return None
+        return [
+            plain,
+            *map(score, () if donors is None else _permuted(inputs, donors, batch.numbers[0], draw.seeds[0])),
+        ]
+
+    size = trial.batch_rows
+    batches = (block.slice(at, at + size) for at in range(0, block.rows, size))
+    return functools.reduce(_add, (measure(block if block.rows <= size else join([own])) for own in batches), None)
+
+
+def _permuted(inputs: Inputs, donors: Inputs, numbers: Array, seed: int) -> Iterator[Inputs]:
+    """Each column in turn with the values of random donors. To shuffle a batch would not do, if rows are sorted."""
+    if len(donors.missing) and not len(inputs.missing):
+        inputs = inputs._replace(missing=np.zeros(inputs.keys.shape, bool))
+    arrays = [(own, theirs) for own, theirs in zip(inputs, donors, strict=True) if len(own)]
+    for column in range(len(inputs.keys)):
+        chosen, kept = (
+            draws(numbers, seed, PERMUTING, column) % donors.keys.shape[1],
+            [own[column].copy() for own, _ in arrays],
+        )
+        for own, theirs in arrays:
+            own[column] = theirs[column].take(chosen) if len(theirs) else False
+        yield inputs
+        for (own, _), values in zip(arrays, kept, strict=True):
+            own[column] = values
+
+
+def _sample(dataset: Dataset, seed: int, team: Team) -> Block:
+    size = max(min(DONOR_ROWS, team.share // 8 // (dataset.sample.row_bytes + 9 * len(dataset.features))), 1)
+    rows = sample_rows(offsets([block.rows for block in dataset.blocks]), size, seed)
+    return join(list(team.map(_take, zip(dataset.blocks, rows, strict=True), [own.site for own in dataset.blocks])))
+
+
+def _take(store: Store, order: tuple[Stored, Array]) -> Block:
+    return store.get(f"block-{order[0].name}").take(order[1])

@@ -19,6 +19,7 @@ COPIES_OF_CODES = 3  # while the codebook is put together and sent
 LEVEL_BYTES = 32  # beside its spelling: its place in a hash table, and later in the tests of the top nodes
 BOOKKEEPING = 2048  # bytes of blocks for each that the coordinator keeps about them
 PLACEMENT_BYTES = 4
+FOREST_BYTES = 8  # a row's number
 
 
 def before_reading(source: Source, roles: Roles, method: str) -> Need:
@@ -63,14 +64,15 @@ def scratch_before_reading(source: Source, roles: Roles) -> tuple[int, int]:
     return least, _growing_bytes(source.rows, block_bytes + 4)
 
 
-def scratch_after_reading(outline: Outline) -> int:
+def scratch_after_reading(outline: Outline, is_forest: bool) -> int:
     """The bytes beyond those of the drafts."""
     roles = outline.roles
     keys = [roles.features[column].key_bytes for column, coding in outline.codings.items() if not coding.listed]
     keys += [4 for column in outline.categorical if outline.census.levels(column) > LAST_CODE]
     target = 8 if outline.target.levels is None else 2
     block_bytes = sum(keys) + CODE_BYTES * len(outline.kept) + target + 8 * (roles.weight is not None)
-    return _growing_bytes(outline.rows, block_bytes) - outline.rows * _draft_bytes(roles)
+    kept = outline.rows * (block_bytes + FOREST_BYTES) * is_forest  # the blocks stay, beside each tree's runs
+    return kept + _growing_bytes(outline.rows, block_bytes) - outline.rows * _draft_bytes(roles)
 
 
 def _draft_bytes(roles: Roles) -> int:

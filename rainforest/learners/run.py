@@ -10,8 +10,8 @@ from rainforest.data.roles import assign_roles, wanted_for_training
 from rainforest.data.sources.opening import Listing, open_source
 from rainforest.errors import WorkerError
 from rainforest.learners import needs, summary
-from rainforest.learners.fitting import rules_of
 from rainforest.learners.settling import settled
+from rainforest.learners.setup import rules_of
 from rainforest.options import Options
 from rainforest.runtime.hiring import open_team
 from rainforest.runtime.jit import announcing_compilation
@@ -78,11 +78,13 @@ class Run:
         team.require_space(*needs.scratch_before_reading(source, roles))
         outline = outline_dataset(source, roles, options, team, self.progress)
         for own in self._settings:
-            weighted = own.class_weight is not None or own.balance == "over"
-            team.require_memory(needs.after_reading(outline, rules_of(settled(own, outline.target)), weighted))
-        team.require_space(*[needs.scratch_after_reading(outline)] * 2)
+            own = settled(own, outline.target)
+            weighted = own.class_weight is not None or own.balance == "over" or bool(own.bootstrap)
+            team.require_memory(needs.after_reading(outline, rules_of(own, len(outline.kept)), weighted))
+        is_forest = any(own.learner == "forest" for own in self._settings)
+        team.require_space(*[needs.scratch_after_reading(outline, is_forest)] * 2)
         if not self._has_spoken:
             self.progress.say(*summary.understood(outline), *source.notes)
             self._has_spoken = True
-        numbered = any(own.balance == "under" for own in self._settings)
+        numbered = is_forest or any(own.balance == "under" for own in self._settings)
         return Loaded(team, outline, encode_dataset(outline, options, team, self.progress, self._folds, numbered))

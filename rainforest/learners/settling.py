@@ -5,7 +5,7 @@ from dataclasses import replace
 from rainforest.data.schema import Column
 from rainforest.errors import OptionError
 from rainforest.model.labels import find_class
-from rainforest.options import Options
+from rainforest.options import DEFAULT_TREES, Options
 
 OWN_PRUNING = {"cart": "auto", "id3": "none", "c45": "pessimistic"}
 
@@ -13,6 +13,8 @@ OWN_PRUNING = {"cart": "auto", "id3": "none", "c45": "pessimistic"}
 def settled(options: Options, target: Column) -> Options:
     leaf_rows = options.min_samples_leaf or (2 if options.algorithm == "c45" else 1)
     options = replace(options, prune=_pruning(options), min_samples_leaf=leaf_rows)
+    if options.learner == "forest":
+        options = _of_a_forest(options, target)
     if target.levels is None:
         for_classes = [
             name for name in ("class_weight", "balance", "positive_class") if getattr(options, name) is not None
@@ -35,9 +37,20 @@ def settled(options: Options, target: Column) -> Options:
     return replace(options, task="classification", criterion=criterion, positive_class=positive, class_weight=weights)
 
 
+def _of_a_forest(options: Options, target: Column) -> Options:
+    return replace(
+        options,
+        n_estimators=options.n_estimators or DEFAULT_TREES,
+        max_features=options.max_features or ("all" if target.levels is None else "sqrt"),
+        bootstrap=options.bootstrap is not False,
+        oob_score=options.leaves_rows_out and options.oob_score is not False,
+    )
+
+
 def _pruning(options: Options) -> str:
     if options.prune != "auto":
         return options.prune
     if options.ccp_alpha is not None:
         return "cost_complexity"
-    return "none" if options.max_leaf_nodes and options.algorithm == "cart" else OWN_PRUNING[options.algorithm]
+    is_bounded = options.max_leaf_nodes and options.algorithm == "cart"
+    return "none" if is_bounded or options.learner == "forest" else OWN_PRUNING[options.algorithm]

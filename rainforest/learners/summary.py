@@ -1,12 +1,14 @@
-"""What training tells its user: what it understood of the data, and what may come as a surprise in the tree."""
+"""What training tells its user: what it understood of the data, and what may come as a surprise in the model."""
 
 from collections import Counter
+from typing import Any
 
+from rainforest.data.dataset import Dataset
 from rainforest.data.outline import Outline
 from rainforest.data.roles import Field
-from rainforest.data.schema import family
+from rainforest.data.schema import Column, family
 from rainforest.errors import counted
-from rainforest.learners.fitting import Fit
+from rainforest.learners.settling import settled
 from rainforest.model.describe import importances
 from rainforest.model.file import ModelFile
 from rainforest.options import Options
@@ -45,30 +47,42 @@ def understood(outline: Outline) -> list[str]:
     return lines + [f"Left out {_listed(names)}: {why}." for why, names in by_reason.items()]
 
 
-def surprises(model: ModelFile, options: Options, fit: Fit) -> list[str]:
-    """`options` are as the user gave them."""
-    features, target, _, shape = model.header
-    if shape.nodes == 1:
-        return [f"The tree is one leaf: {_why_one_leaf(target.name, options, fit)}."]
-    name, share = next(iter(importances(model).items()))
-    if len(features) == 1 or options.max_depth == 1 or options.max_leaf_nodes == 2 or share < LEAK_SHARE:
+def leaks(model: ModelFile, options: Options) -> list[str]:
+    features, target = model.header.features, model.header.target
+    if len(features) == 1 or options.max_depth == 1 or options.max_leaf_nodes == 2:
         return []
+    name, share = next(iter(importances(model.header).items()))
     return [
         f"Column {name!r} gives nearly all the gain ({share:.0%}). If it is a leak, known only once "
         f"{target.name!r} is, leave it out with ignore (--ignore)."
-    ]
+    ] * (share >= LEAK_SHARE)
 
 
-def _why_one_leaf(target: str, options: Options, fit: Fit) -> str:
-    if not fit.dataset.target_varies:
-        return f"all rows{' that class_weight keeps' if options.class_weight else ''} have the same value of {target!r}"
-    if fit.was_cut_back and options.max_leaf_nodes and options.algorithm != "cart":
-        return "its first split has more branches than max_leaf_nodes, or was not worth keeping"
-    if fit.was_cut_back:
-        return "no split was worth keeping. For the whole tree, set prune (--prune) to none"
-    if limits := [name for name in STOPPING_OPTIONS if getattr(options, name) != getattr(Options, name)]:
-        return f"no split satisfies {' and '.join(limits)}"
-    return "no column has any gain" if options.algorithm == "c45" else "every column is constant"
+def out_of_bag(report: dict[str, Any], target: Column) -> list[str]:
+    if report.get("oob_score") is None:
+        return []
+    score = "R2" if target.levels is None else "accuracy"
+    lines = [f"Out-of-bag {score}: {report['oob_score']:.4f}, on {counted(report['oob_rows'], 'row')}."]
+    if losses := list(report.get("permutation_importances", {}).items())[:MOST_LISTED]:
+        lines.append(f"It falls most on permuting {', '.join(f'{name[:60]!r} ({own:.4f})' for name, own in losses)}.")
+    return lines
+
+
+def why_one_leaf(dataset: Dataset, options: Options, was_cut_back: bool) -> str:
+    defaults = settled(Options(algorithm=options.algorithm), dataset.target)
+    limits = [name for name in STOPPING_OPTIONS if getattr(options, name) != getattr(defaults, name)]
+    if not dataset.target_varies:
+        kept = " that class_weight keeps" if options.class_weight else ""
+        why = f"all rows{kept} have the same value of {dataset.target.name!r}"
+    elif was_cut_back and options.max_leaf_nodes and options.algorithm != "cart":
+        why = "its first split has more branches than max_leaf_nodes, or was not worth keeping"
+    elif was_cut_back:
+        why = "no split was worth keeping. For the whole tree, set prune (--prune) to none"
+    elif limits:
+        why = f"no split satisfies {' and '.join(limits)}"
+    else:
+        why = "no column has any gain" if options.algorithm == "c45" else "every column is constant"
+    return f"The tree is one leaf: {why}."
 
 
 def _listed(names: list[str]) -> str:

@@ -1,65 +1,69 @@
-"""Training one tree."""
+"""Learning one tree: growing it, and cutting it back."""
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
-import numpy as np
-
-from rainforest.data.sources.opening import Listing
+from rainforest.data.dataset import Dataset
+from rainforest.grow.assembly import breadth_first
+from rainforest.grow.coordinator import Coordinator
 from rainforest.grow.draw import Draw
-from rainforest.grow.journal import Journal
-from rainforest.learners import summary
-from rainforest.learners.fitting import Fit
-from rainforest.learners.rehearsal import rehearsal_table, rehearse_text
-from rainforest.learners.run import Loaded, Run
-from rainforest.learners.settling import settled
-from rainforest.model.model import Model
+from rainforest.grow.journal import TOP, Journal
+from rainforest.learners.setup import Setup, set_up, trim_for
+from rainforest.learners.summary import why_one_leaf
+from rainforest.model.file import ModelFile
+from rainforest.model.tree import Tree, UsedLevels
 from rainforest.options import Options
-from rainforest.runtime.checkpoint import Checkpoint, open_checkpoint
-from rainforest.runtime.hashing import fingerprint
-from rainforest.runtime.jit import source_digest
+from rainforest.runtime.checkpoint import Checkpoint
+from rainforest.runtime.progress import Progress
 from rainforest.runtime.scratch import Scratch
-from rainforest.runtime.store import Store
+from rainforest.runtime.store import Shelf, Store
+from rainforest.runtime.team import Team
+from rainforest.splits.subsets import FULL_SEARCH_LEVELS
 
 
-def train(data: Any, target: str, **options: Any) -> Model:
-    """Learn to predict the column `target` of `data`: a Parquet or CSV file, a folder, a glob, a list, or a table.
+class Fit:
+    """The blocks are used up unless the draw shares them."""
 
-    The options are listed by `rainforest train --help`, with `_` for `-`.
-    """
-    with trained(Listing(data), target, Options.from_keywords(options)) as model:
-        return model
+    def __init__(self, setup: Setup, team: Team, journal: Journal, progress: Progress) -> None:
+        self._setup, self._team, self._journal, self._progress = setup, team, journal, progress
+        self.coordinator = Coordinator(setup.job, setup.dataset, setup.draw, team, journal, progress)
+
+    def grow(self) -> None:
+        with self._progress.phase("grow", 2 * self._setup.dataset.rows):
+            list(self.coordinator.grow_each())
+
+    @property
+    def was_cut_back(self) -> bool:
+        """Whether a tree of one leaf is so for its pruning, or for the discount on many categories."""
+        job = self._setup.job
+        discounted = job.standard.prune == "auto" and job.most_levels > FULL_SEARCH_LEVELS
+        return discounted or bool(next(self._grown()).nodes["children"][0])
+
+    def model(self, options: Options) -> tuple[ModelFile, UsedLevels]:
+        """Once it has grown. The options may differ from its own by a lower `max_depth` or a higher `ccp_alpha`."""
+        setup, store, grown = self._setup, self._team.store, self._grown()
+
+        def write(stretches: Any, pieces: Any) -> tuple[ModelFile, UsedLevels]:
+            used = UsedLevels(setup.dataset.features, pieces)
+            return setup.write(used.features, map(used.renumber, stretches), options, self._team), used
+
+        if (stretches := trim_for(options, setup.job)(grown, store)) is grown:
+            return write(grown, self._journal.pieces())
+        with Shelf(store, stretches) as shelf:
+            return write(shelf, shelf)
+
+    def _grown(self) -> Iterator[Tree]:
+        return breadth_first(self._journal.piece, TOP, 0, self._setup.job.layout.values, self._team.store)
 
 
-@contextmanager
-def trained(data: Listing, target: str, options: Options) -> Iterator[Model]:
-    """A new model. Its checkpoint stays until the block succeeds, so that saving it can fail without loss."""
-    run = Run(data, target, [options])
-    with ExitStack() as stack:
-        scratch, checkpoint = stack.enter_context(closing(Scratch(options.scratch))), None
-        if options.checkpoint is not None:
-            checkpoint = stack.enter_context(open_checkpoint(options.checkpoint, _facts(run)))
-        yield run.finish(Training(run, options, scratch, checkpoint), rehearse)
+class TreeLearner:
+    """It keeps its journal when a team is lost."""
 
-
-def _facts(run: Run) -> dict[str, Any]:
-    """What can be compared with a checkpoint before the data is read."""
-    return {
-        "by another version of rainforest": source_digest(),
-        "with other options": (run.roles.target.name, repr(run.options.of_model()), run.options.where),
-        "with other data": (run.source.rows, run.roles.names, sum(file.stamp[0] for file in run.source.files)),
-    }
-
-
-class Training:
-    """The work of growing a tree on all the rows."""
-
-    def __init__(self, run: Run, options: Options, scratch: Scratch, checkpoint: Checkpoint | None = None) -> None:
-        self._run, self._options, self._scratch, self._checkpoint = run, options, scratch, checkpoint
+    def __init__(self, progress: Progress, checkpoint: Checkpoint | None, scratch: Scratch) -> None:
+        self.stats: Counter[str] = Counter()
+        self._progress, self._checkpoint, self._scratch = progress, checkpoint, scratch
         self._journal: Journal | None = None
-        self._stats: Counter[str] = Counter()
 
     @property
     def reached(self) -> tuple[int, ...]:
@@ -72,48 +76,25 @@ class Training:
             self._scratch.close()
             self._journal = None
 
-    def do(self, loaded: Loaded) -> Model:
-        (team, _, dataset), progress = loaded, self._run.progress
-        options = settled(self._options, dataset.target)
-        if self._checkpoint is not None:
-            self._checkpoint.require({"with other data, whose values differ": dataset.fingerprint})
+    def learn(self, dataset: Dataset, options: Options, team: Team) -> tuple[ModelFile, dict[str, Any]]:
+        """The model, and what there is to report of it. `options` must be settled."""
         if self._journal is None:
             self._journal = Journal(self._checkpoint or Store(self._scratch.folder, team.allotment.results))
             if self._journal.top() is not None:
-                progress.say("Going on from the checkpoint.")
-        fit = Fit(dataset, options, Draw(), team, self._journal, progress)
+                self._progress.say("Going on from the checkpoint.")
+        setup = set_up(dataset, options, Draw(), team)
+        fit = Fit(setup, team, self._journal, self._progress)
         try:
-            fit.coordinator.grow()
+            fit.grow()
         finally:
-            self._stats += fit.coordinator.stats
-        self._run.source.check()
-        with progress.phase("write", 1):
+            self.stats += fit.coordinator.stats
+        with self._progress.phase("write", 1):
             file, _ = fit.model(options)
-        surprises = summary.surprises(file, self._options, fit)
-        progress.say(*surprises)
-        return Model(file, self._report(loaded, fit) | {"notes": self._run.source.notes + surprises})
-
-    def _report(self, loaded: Loaded, fit: Fit) -> dict[str, Any]:
-        (team, outline, dataset), counted, by_level = loaded, self._stats, fit.coordinator.by_level
-        return {
-            "rows": fit.dataset.rows,
-            "rows_skipped": outline.census.rows_read - dataset.rows,
-            "left_out": outline.left_out,
-            "columns": summary.column_kinds(outline),
-            "workers": team.size,
-            "seconds": self._run.progress.seconds | {"total": self._run.progress.elapsed},
-            "levels": max((level["depth"] + 1 for level in by_level), default=0),
-            **{key: counted[key] for key in ("passes", "subtrees", "false_prunings", "avc_bytes")},
-            "restarts": self._run.restarts,
-            "survival_ratio": counted["alive_values"] / max(counted["values"], 1),
-            "spilled_bytes": dataset.spilled_bytes,
+        notes = [why_one_leaf(setup.dataset, options, fit.was_cut_back)] if file.header.shape.nodes == 1 else []
+        by_level = fit.coordinator.by_level
+        return file, {
+            "rows": setup.dataset.rows,
+            "levels": fit.coordinator.levels,
             "by_level": by_level,
+            "notes": notes,
         }
-
-
-def rehearse() -> None:
-    """A small job that calls every kernel."""
-    table = rehearsal_table()
-    train(table, "y", max_depth=4, n_jobs=1, progress=False).predict_proba(table, n_jobs=1, progress=False)
-    fingerprint(np.zeros((1, 1)), 0)
-    rehearse_text()

@@ -7,25 +7,30 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
+from rainforest.data.dataset import Dataset
 from rainforest.data.folds import MAX_FOLDS, Folds
 from rainforest.data.sources.opening import Listing
 from rainforest.declaration import Declaration
 from rainforest.errors import OptionError, suggest
 from rainforest.grow.draw import Draw
 from rainforest.grow.journal import Journal
-from rainforest.learners.fitting import Fit
+from rainforest.learners.forest import ForestLearner
 from rainforest.learners.holdout import evaluate_fold
 from rainforest.learners.results import CrossValidation, Tuning, choose_metric
 from rainforest.learners.run import Loaded, Run
 from rainforest.learners.settling import settled
-from rainforest.learners.tree import Training, rehearse
+from rainforest.learners.setup import set_up
+from rainforest.learners.training import Training, rehearse
+from rainforest.learners.tree import Fit
 from rainforest.model.evaluation import Evaluation
 from rainforest.model.file import ModelFile
 from rainforest.model.model import Model
+from rainforest.model.tree import UsedLevels
 from rainforest.options import DECLARATIONS, TEXT_OPTIONS, TUNABLE_OPTIONS, WORK_OPTIONS, Options
 from rainforest.runtime.progress import Progress
 from rainforest.runtime.scratch import Scratch
 from rainforest.runtime.store import Store
+from rainforest.runtime.team import Team
 
 DEFAULT_FOLDS = 5
 MAX_SETTINGS = 10_000
@@ -177,19 +182,28 @@ class _Search:
 
     def _fit(self, loaded: Loaded, fold: int | None, family: dict[int, Options]) -> None:
         team, _, dataset = loaded
-        with closing(Scratch(self._run.options.scratch)) as scratch:
-            journal = Journal(Store(scratch.folder, team.allotment.results))
-            fit = Fit(dataset, _largest(list(family.values())), Draw(fold, shared=True), team, journal, Progress(False))
-            fit.coordinator.grow()
-            for number, options in family.items():
-                file, used = fit.model(options)
-                if fold is None:
-                    self._models[number] = file.on_disk()
-                else:
-                    self._scores[number, fold] = evaluate_fold(file, used, dataset, fold, team)
+        for number, (file, used) in zip(family, _models(dataset, fold, list(family.values()), team), strict=True):
+            if fold is None:
+                self._models[number] = file.on_disk()
+            else:
+                self._scores[number, fold] = evaluate_fold(file, used, dataset, fold, team)
 
     def _result(self, metric: str, scores: list[dict[str, Evaluation]]) -> Tuning:
         return Tuning(metric, list(zip(self._combinations, map(CrossValidation, scores), strict=True)))
+
+
+def _models(
+    dataset: Dataset, fold: int | None, family: list[Options], team: Team
+) -> Iterator[tuple[ModelFile, UsedLevels | None]]:
+    largest = _largest(family)
+    setup = set_up(dataset, largest, Draw(fold, shared=True), team)
+    if largest.learner == "forest":
+        yield from itertools.repeat((ForestLearner(Progress(False)).grow(setup, family[0], team), None), len(family))
+        return
+    with closing(Scratch(largest.scratch)) as scratch:
+        fit = Fit(setup, team, Journal(Store(scratch.folder, team.allotment.results)), Progress(False))
+        fit.grow()
+        yield from map(fit.model, family)
 
 
 def _families(settings: list[Options]) -> Iterator[list[int]]:
@@ -197,7 +211,11 @@ def _families(settings: list[Options]) -> Iterator[list[int]]:
 
     def kin(number: int) -> str:
         own = settings[number]
-        return repr((own if own.max_leaf_nodes else replace(own, max_depth=None, ccp_alpha=None)).of_model())
+        return repr(
+            (
+                own if own.max_leaf_nodes or own.learner != "tree" else replace(own, max_depth=None, ccp_alpha=None)
+            ).of_model()
+        )
 
     return (list(family) for _, family in itertools.groupby(sorted(range(len(settings)), key=kin), kin))
 

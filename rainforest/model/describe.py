@@ -3,38 +3,46 @@
 import numpy as np
 
 from rainforest.errors import counted, printable
+from rainforest.model.evaluation import aligned
 from rainforest.model.file import ModelFile
 from rainforest.model.header import Header
 from rainforest.model.rules import list_rules
 
-MAX_LINES = 130
+MAX_LINES, MAX_COLUMNS = 130, 15
 
 
 def summarise(header: Header) -> str:
-    features, target, _, shape = header
-    kind = "Regression tree" if target.levels is None else "Classification tree"
+    shape, task = header.shape, "Regression" if header.target.levels is None else "Classification"
     size = f"{counted(shape.leaves, 'leaf', 'leaves')}, depth {shape.depth}"
-    origin = f"{counted(shape.rows, 'row')} and {counted(len(features), 'column')}"
-    return f"{kind} for {printable(target.name)}: {size}, from {origin}"
+    if is_forest(header):
+        size = f"{counted(shape.trees, 'tree')}, {size}"
+    origin = f"{counted(header.rows, 'row')} and {counted(len(header.features), 'column')}"
+    return f"{task} {header.options['learner']} for {printable(header.target.name)}: {size}, from {origin}"
 
 
-def describe_tree(file: ModelFile, max_depth: int | None) -> str:
-    """Down to `max_depth`, or else as many whole levels as fit a few screens."""
+def is_forest(header: Header) -> bool:
+    return header.options["learner"] == "forest"
+
+
+def describe_model(file: ModelFile, tree: int, max_depth: int | None) -> str:
+    """One tree down to `max_depth`, or else as many whole levels as fit a few screens."""
     rules = [
         printable(f"{'|  ' * depth}{condition}: {outcome} ({counted(rows, 'row')}){' ...' if goes_on else ''}")
-        for depth, condition, outcome, rows, goes_on in list_rules(file, max_depth, MAX_LINES)
+        for depth, condition, outcome, rows, goes_on in list_rules(file, tree, max_depth, MAX_LINES)
     ]
+    lines = [summarise(file.header), ""]
+    if is_forest(file.header):
+        shares = [[name, f"{share:.1%}"] for name, share in importances(file.header).items()][:MAX_COLUMNS]
+        lines += [aligned([["Column", "Share of the gain"], *shares]), "", f"Tree {tree}:"]
     hidden = file.header.shape.nodes - len(rules)
-    more = ["", f"{counted(hidden, 'more node')} not shown. Raise max_depth (--max-depth) for more."] if hidden else []
-    return "\n".join([summarise(file.header), "", *rules, *more])
+    remedy = "Raise max_depth (--max-depth)" + ", or choose another tree (--tree)," * (file.header.shape.trees > 1)
+    more = ["", f"{counted(hidden, 'more node')} not shown. {remedy} for more."] if hidden else []
+    return "\n".join([*lines, *rules, *more])
 
 
-def importances(file: ModelFile) -> dict[str, float]:
+def importances(header: Header) -> dict[str, float]:
     """Each feature's share of the gain, the greatest first. All are 0 if nothing is gained."""
-    features = file.header.features
-    gains = np.zeros(len(features))
-    for stretch in file.stretches():
-        inner = stretch.nodes[stretch.inner]
-        gains += np.bincount(inner["feature"], np.minimum(inner["gain"], 1e290), len(features))  # one may be infinite
+    features, gains = header.features, np.zeros(len(header.features))
+    gains[list(header.shape.tested)] = header.shape.gains
     shares = gains / (gains.sum() or 1)
     return {features[at].name: float(shares[at]) for at in np.argsort(-shares, kind="stable")}

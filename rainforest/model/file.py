@@ -22,15 +22,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rainforest.data.buffers import to_arrow, to_lists, values_of
-from rainforest.data.schema import Column
 from rainforest.data.sources.parquet import MODEL_KEY, is_model
 from rainforest.data.sources.pieces import one_array
 from rainforest.data.writing import check_output
 from rainforest.errors import ModelFileError, ResourceError, reason
 from rainforest.model.header import FORMAT, Header, read_header, require, write_header
-from rainforest.model.shape import Measure, Shape
+from rainforest.model.shape import Measure, Numbering, Shape
 from rainforest.model.tree import LEAF, LEFT, NODE, RIGHT, UNSEEN, Tree, join_stretches
-from rainforest.runtime.arrays import Array, offsets
+from rainforest.runtime.arrays import Array
 from rainforest.runtime.memory import MIB, breathe
 from rainforest.runtime.output import PathLike, new_file, resolve
 from rainforest.runtime.scratch import default_parent, no_scratch
@@ -40,7 +39,7 @@ GROUP_BYTES = 2 * MIB  # about, in a row group
 LOADED_BYTES = 32 * MIB  # a larger file is held on disk
 MOST_HEADER_BYTES = 2**31 - 1
 
-STORED_FIELDS = ("feature", "threshold", "missing", "children", "rows", "weight", "gain")
+STORED_FIELDS = ("feature", "threshold", "missing", "children", "heaviest", "rows", "weight", "gain")
 SCHEMA = pa.schema(
     [
         *((name, pa.from_numpy_dtype(NODE[name])) for name in STORED_FIELDS),
@@ -70,17 +69,22 @@ class ModelFile:
             self._stream.seek(0)
             return _from_bytes, (self._stream.read(), self.header)
 
-    def stretches(self) -> Iterator[Tree]:
-        """Consecutive runs of the nodes. Children are numbered as in the whole tree."""
+    def stretches(self, trees: range | None = None) -> Iterator[Tree]:
+        """Consecutive runs of the nodes, of all the trees or of some."""
         with self._seeking:
-            file = _open(self._stream)
-        born = 1
+            file, numbering = _open(self._stream), Numbering()
         for number in range(file.num_row_groups):
             breathe()
             with self._seeking:
-                stretch = _from_table(file.read_row_group(number, use_threads=False), born)
-            born += int(stretch.nodes["children"].sum())
-            yield stretch
+                stretch = _from_table(file.read_row_group(number, use_threads=False))
+            if trees is None:
+                yield stretch
+                continue
+            start, stop = np.searchsorted(numbering(stretch)["tree"], [trees.start, trees.stop])
+            if start < stop:
+                yield stretch.stretch(start, stop)
+            if stop < len(stretch.nodes):
+                return
 
     def on_disk(self) -> "ModelFile":
         """The same, no longer in memory."""
@@ -102,9 +106,7 @@ def node_bytes(width: int, category_counts: Array) -> Array:
     return NODE.itemsize + 8 * width + 4 * category_counts
 
 
-def write_model(
-    features: list[Column], target: Column, options: dict[str, Any], stretches: Iterable[Tree], kept: int, spill: Path
-) -> ModelFile:
+def write_model(header: Header, stretches: Iterable[Tree], kept: int, spill: Path) -> ModelFile:
     """The model of these runs of nodes. Beyond `kept` bytes it goes to a nameless file in the folder `spill`."""
     stream = tempfile.SpooledTemporaryFile(kept, dir=str(spill))  # noqa: SIM115 (the model owns it)
     digest, measure = hashlib.sha256(), Measure()
@@ -114,7 +116,7 @@ def write_model(
                 writer.write_table(_to_table(group))
                 _add_to(digest, group)
                 measure.add(group)
-            header = Header(features, target, options, measure.shape)
+            header = header._replace(shape=measure.shape)
             described, levels = write_header(header)
             digest.update(described)
             digest.update(levels)
@@ -176,7 +178,7 @@ def _from_bytes(contents: bytes, header: Header) -> ModelFile:
 
 
 def _row_groups(stretches: Iterable[Tree]) -> Iterator[Tree]:
-    """The nodes again, cut at places that depend only on the tree."""
+    """The nodes again, cut at places that depend only on the model."""
     held: list[Tree] = []
     filled = 0
     for stretch in stretches:
@@ -202,13 +204,12 @@ def _to_table(group: Tree) -> pa.Table:
     return pa.Table.from_arrays(arrays, schema=SCHEMA)
 
 
-def _from_table(table: pa.Table, born: int) -> Tree:
+def _from_table(table: pa.Table) -> Tree:
     require(table.schema.equals(SCHEMA), "its table has other columns")
     arrays = {name: one_array(table[name]) for name in SCHEMA.names}
     nodes = np.zeros(len(table), NODE)
     for name in STORED_FIELDS:
         nodes[name] = values_of(arrays[name])
-    nodes["first_child"] = np.where(nodes["children"], born + offsets(nodes["children"])[:-1], 0)
     values, categories, branches = (values_of(arrays[n].flatten()) for n in ("values", "categories", "branches"))
     starts = values_of(arrays["categories"].offsets).astype(np.int64)
     return Tree(nodes, values.reshape(len(nodes), -1), starts, categories, branches)
@@ -220,16 +221,16 @@ def _add_to(digest: Any, group: Tree) -> None:
 
 
 def _check(model: ModelFile, metadata: dict[bytes, bytes]) -> Shape:
-    features, target, _, shape = model.header
+    features, shape = model.header.features, model.header.shape
     levels = np.array([-1 if column.levels is None else len(column.levels) for column in features] + [-1])
     digest, measure = hashlib.sha256(), Measure()
     for group in model.stretches():
-        nodes, inner = group.nodes, group.inner
-        require((nodes["first_child"][inner] > measure.shape.nodes + inner).all(), "its nodes are no tree")
+        nodes = group.nodes
         require(_has_its_children(group), "its nodes are no tree")
         require(_within(nodes["feature"], LEAF, len(features) - 1), "a node tests an unknown column")
         require(_within(nodes["missing"], UNSEEN, RIGHT) and _within(group.branches, 0, RIGHT), "a branch is unknown")
-        require(group.values.shape[1] == (1 if target.levels is None else len(target.levels)), "values do not fit")
+        require(_within(nodes["heaviest"], 0, np.maximum(nodes["children"] - 1, 0)), "a branch is unknown")
+        require(group.values.shape[1] == model.header.values, "values do not fit")
         require(
             ((np.diff(group.category_starts) > 0) == (levels[nodes["feature"]] >= 0)).all()
             and len(group.categories) == len(group.branches) == group.category_starts[-1]
@@ -241,7 +242,7 @@ def _check(model: ModelFile, metadata: dict[bytes, bytes]) -> Shape:
     digest.update(metadata[MODEL_KEY])
     digest.update(metadata[LEVELS_KEY])
     require(digest.hexdigest().encode() == metadata[CHECKSUM_KEY], "its checksum is wrong")
-    require(measure.shape == shape and shape.nodes == measure.born, "its nodes are no tree")
+    require(measure.shape == shape and shape.trees and measure.numbering.ends_a_tree, "its nodes are no tree")
     return measure.shape
 
 

@@ -20,7 +20,13 @@ class Header(NamedTuple):
     features: list[Column]
     target: Column
     options: dict[str, Any]
-    shape: Shape
+    rows: int  # that it learned from
+    shape: Shape = Shape()
+
+    @property
+    def values(self) -> int:
+        """How many each node has: its mean, or a share for each class."""
+        return 1 if self.target.levels is None else len(self.target.levels)
 
 
 def write_header(header: Header) -> tuple[bytes, bytes]:
@@ -30,7 +36,8 @@ def write_header(header: Header) -> tuple[bytes, bytes]:
         "features": list(map(_describe, header.features)),
         "target": _describe(header.target),
         "options": header.options,
-        "tree": header.shape._asdict(),
+        "rows": header.rows,
+        "shape": header.shape._asdict(),
     }
     lines = (line for column in (*header.features, header.target) for line in _level_lines(column))
     return _to_json(described), b"".join(lines)
@@ -39,8 +46,8 @@ def write_header(header: Header) -> tuple[bytes, bytes]:
 def read_header(described: dict[str, Any], level_lines: bytes) -> Header:
     lines = iter(io.BytesIO(level_lines))
     *features, target = (_column(column, lines) for column in (*described["features"], described["target"]))
-    shape = Shape(**described["tree"] | {"tested": tuple(described["tree"]["tested"])})
-    return Header(features, target, dict(described["options"]), shape)
+    shape = Shape(**described["shape"] | {name: tuple(described["shape"][name]) for name in ("tested", "gains")})
+    return Header(features, target, dict(described["options"]), int(described["rows"]), shape)
 
 
 def require(holds: Any, otherwise: str) -> None:

@@ -6,10 +6,32 @@ import pyarrow as pa
 from rainforest.data.buffers import numpy_type
 from rainforest.data.keys import HIGHEST_KEY, Keys, from_keys, read_keys, tick_of, to_keys
 from rainforest.data.schema import Column, family, plain_type, read_levels, translate
+from rainforest.data.sources.pieces import Batch
 from rainforest.data.sources.source import Source
 from rainforest.data.vocabulary import Vocabulary
 from rainforest.errors import DataError, nearest
+from rainforest.model.header import Header
+from rainforest.model.walking import Inputs, inputs_of
 from rainforest.runtime.arrays import Array
+
+
+class Reader:
+    """Reads only the columns that a model tests."""
+
+    def __init__(self, header: Header) -> None:
+        self._columns = [header.features[number] for number in header.shape.tested]
+        self._vocabularies = [None if own.levels is None else Vocabulary.of(own.levels) for own in self._columns]
+
+    def __call__(self, batch: Batch) -> Inputs:
+        def keys_of(column: Column, vocabulary: Vocabulary | None) -> Keys:
+            with batch.column(column.name) as array:
+                return comparable_keys(array, column, vocabulary)
+
+        return inputs_of(batch.rows, map(keys_of, self._columns, self._vocabularies), len(self._columns))
+
+
+def reader_bytes(header: Header) -> int:
+    return 16 * sum(len(column.levels or ()) for column in header.features)
 
 
 def check_columns(source: Source, columns: list[Column]) -> None:

@@ -1,37 +1,66 @@
-"""From the leaves that rows reach to a tree's answers, and to how good those are."""
+"""From what rows reach to a model's answers, and to how good those are."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from rainforest.data.schema import Column
+from rainforest.model.curves import MOST_SCORES, SCORE_BYTES
+from rainforest.model.evaluation import Evaluation
+from rainforest.model.header import Header
+from rainforest.model.labels import positive_of
 from rainforest.model.metrics import Errors, Groups, Outcomes
-from rainforest.model.shares import LeafShares
+from rainforest.model.walking import Asked, Reached
 from rainforest.runtime.arrays import Array
 
 
-@dataclass(frozen=True)
 class Judge:
-    target: Column
-    outcomes: Array  # each node's mean, or its heaviest class
-    shares: LeafShares | None
-    positive: int | None
-    threshold: float | None = None
+    def __init__(self, header: Header, threshold: float | None = None) -> None:
+        self.header, self._threshold = header, threshold
+        self._positive = positive_of(header.target, header.options)
+        self._has_classes = header.target.levels is not None
+        self._is_one_tree = self._has_classes and header.shape.trees == 1  # whose leaves then tell all
 
-    def answers(self, leaves: Array) -> Array:
+    @property
+    def needs_means(self) -> bool:
+        """To answer."""
+        return self._threshold is not None or not self._is_one_tree
+
+    @property
+    def row_bytes(self) -> int:
+        """To measure a row, beside walking it."""
+        return 60 + self.header.values * (0 if self._is_one_tree else 72)
+
+    @property
+    def sums_bytes(self) -> int:
+        shape = self.header.shape
+        return SCORE_BYTES * (
+            min(shape.leaf_values, MOST_SCORES) if self._is_one_tree else MOST_SCORES * self._has_classes
+        )
+
+    @property
+    def to_measure(self) -> Asked:
+        return Asked(means=True, leaves=self._is_one_tree)
+
+    def answers(self, reached: Reached) -> Array:
         """Means, or positions among the classes."""
-        if self.threshold is None or self.shares is None or self.positive is None:
-            return self.outcomes[leaves]
-        return np.where(self.shares.of(leaves)[self.positive] >= self.threshold, self.positive, 1 - self.positive)
+        if not self._has_classes:
+            return reached.means[:, 0]
+        if self._threshold is not None and self._positive is not None:
+            return np.where(reached.means[:, self._positive] >= self._threshold, self._positive, 1 - self._positive)
+        return reached.classes if self._is_one_tree else reached.means.argmax(axis=1)
 
-    def errors(self, leaves: Array, observed: Array) -> Errors:
-        return Errors.of(observed.astype(np.float64), self.answers(leaves))
+    def measure(self, reached: Reached, observed: Array, levels: list[Any] | None) -> Errors | Outcomes:
+        """`observed` has numbers, or positions among `levels`."""
+        answers, rows = self.answers(reached), len(observed)
+        if levels is None:
+            return Errors.of(observed.astype(np.float64), answers)
+        chosen, sizes = np.arange(rows), np.ones(rows, np.int64)
+        if self._is_one_tree:  # one row stands for all of its leaf and level
+            groups, chosen = np.divmod(np.sort((reached.leaves[:, 0] * len(levels) + observed) * rows + chosen), rows)
+            firsts = np.flatnonzero(np.diff(groups, prepend=-1))
+            chosen, sizes = chosen[firsts], np.diff(firsts, append=rows)
+        seen = observed[chosen].astype(np.int64)
+        return Outcomes.of(levels, Groups(sizes, seen, answers[chosen], reached.means[chosen].T), self.header.target)
 
-    def outcomes_of(self, leaves: Array, observed: Array, levels: list[Any]) -> Outcomes:
-        """`observed` has positions among `levels`."""
-        assert self.shares is not None
-        pairs, rows = np.unique(leaves.astype(np.int64) * len(levels) + observed, return_counts=True)
-        reached, seen = np.divmod(pairs, len(levels))
-        reached = reached.astype(np.uint32)
-        return Outcomes.of(levels, Groups(rows, seen, self.answers(reached), self.shares.of(reached)), self.target)
+    def evaluation(self, sums: Errors | Outcomes) -> Evaluation:
+        return sums.evaluation(self.header.target, self._positive)

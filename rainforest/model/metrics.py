@@ -54,10 +54,14 @@ class Errors:
             self.sizes + other.sizes,
         )
 
-    def evaluation(self, target: Column, positive: int | None) -> RegressionEvaluation:
+    @property
+    def r2(self) -> float:
         ratio = self.length / self.spread if self.spread else float(self.length > 0)
+        return 1 - ratio * ratio
+
+    def evaluation(self, target: Column, positive: int | None) -> RegressionEvaluation:
         rmse = self.length / math.sqrt(self.rows)
-        return RegressionEvaluation(self.rows, rmse, self.mean_error, 1 - ratio * ratio, self._histogram())
+        return RegressionEvaluation(self.rows, rmse, self.mean_error, self.r2, self._histogram())
 
     def _histogram(self) -> list[list[float]]:
         """Without the farthest tails. The errors of one size are taken to be spread evenly."""

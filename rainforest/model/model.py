@@ -1,9 +1,11 @@
 """The model that users hold."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -19,23 +21,23 @@ from rainforest.data.streaming import Costs, Stream
 from rainforest.data.writing import check_output, predictions_are_csv, write_predictions
 from rainforest.declaration import Declaration
 from rainforest.errors import DataError, OptionError
-from rainforest.model.curves import MOST_SCORES, SCORE_BYTES
-from rainforest.model.describe import describe_tree, importances, summarise
+from rainforest.model.describe import describe_model, importances, summarise
 from rainforest.model.file import ModelFile, read_model
+from rainforest.model.inputs import Reader, reader_bytes
 from rainforest.model.judge import Judge
-from rainforest.model.labels import positive_of
+from rainforest.model.pages import Page, make_pages, one_page_bytes, pages_bytes
 from rainforest.model.report import report_page
 from rainforest.model.scoring import Scoring
-from rainforest.model.shares import LeafShares, shares_bytes
 from rainforest.model.table import labels_of, node_table
 from rainforest.model.tree import join_stretches
-from rainforest.model.walking import Walker, walker_bytes, walking_bytes
+from rainforest.model.walking import Asked, Reached, inputs_of, walk, walking_bytes
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.output import PathLike, new_file
+from rainforest.runtime.store import Shelf
 
 
 class Model:
-    """A trained tree. `train` and `load` make one.
+    """A trained tree or forest. `train` and `load` make one.
 
     `data` is a Parquet or CSV file, a folder, a glob, a list of them, or a table; columns are matched by name. Every
     call that reads data takes `where`, the options for text, and `n_jobs`, `memory`, `scratch` and `progress`.
@@ -43,7 +45,8 @@ class Model:
 
     def __init__(self, file: ModelFile, stats: dict[str, Any]) -> None:
         self._file = file
-        self._features, self._target, self.options, self._shape = file.header
+        self._features, self._target, self.options, _, self._shape = file.header
+        self._pages: list[Page] | None = None  # once they have been read, if they fit in memory
         self.stats = stats
 
     def __repr__(self) -> str:
@@ -76,21 +79,22 @@ class Model:
     def predict(self, data: Any, threshold: float | None = None, **options: Any) -> Array:
         """A label or a number for each row. With two classes and a `threshold`, the label is the positive class
         wherever that has at least this probability."""
-        classes, threshold = self.classes, self._checked(threshold)
+        classes, judge = self.classes, self._judge(threshold)
 
-        def answer(leaves: Array) -> Array:
-            answers = self._judge(threshold).answers(leaves)
+        def answer(reached: Reached) -> Array:
+            answers = judge.answers(reached)
             return answers if classes is None else classes.take(answers)
 
-        return self._look_up(answer, data, options, proba=threshold is not None)
+        return self._look_up(answer, data, options, Asked(means=judge.needs_means))
 
     def predict_proba(self, data: Any, **options: Any) -> Array:
-        """Rows x classes: each class's share of the training weight in the row's leaf."""
-        return self._look_up(lambda leaves: self._shares.of(leaves).T, data, options, proba=True)
+        """Rows x classes: each class's share of the training weight in the row's leaf, averaged over the trees."""
+        self._check_proba()
+        return self._look_up(attrgetter("means"), data, options, Asked(means=True))
 
     def apply(self, data: Any, **options: Any) -> Array:
         """Rows x trees: the `node` of the leaf that each row reaches."""
-        return self._look_up(lambda leaves: leaves.astype(np.int64)[:, None], data, options)
+        return self._look_up(attrgetter("leaves"), data, options, Asked(leaves=True))
 
     def predict_to(
         self,
@@ -102,7 +106,7 @@ class Model:
         **options: Any,
     ) -> None:
         """Stream the columns `keep`, `prediction` and, with `proba`, `proba_<class>` to a .parquet or .csv file."""
-        listing, threshold = Listing(data), self._checked(threshold)
+        listing, judge = Listing(data), self._judge(threshold)
         as_csv = predictions_are_csv(out, listing.paths)
         keep = list(dict.fromkeys(Declaration("columns", "").check("keep", () if keep is None else keep)))
         labels = None if self._target.levels is None else labels_of(self._target)
@@ -111,22 +115,25 @@ class Model:
             fields |= {f"proba_{name}": pa.float64() for name in self._target.level_names()}
         for name in fields.keys() & keep:
             raise OptionError(f"Cannot keep column {name!r}: the output has its own. Rename it, or do not keep it.")
-        self._check_proba(proba)
+        if proba:
+            self._check_proba()
         job = Scoring(self._file.header, listing, options, keep=keep, verbatim=as_csv)
         kept = job.source.schema(keep)
         schema = pa.schema([*kept, *fields.items()])
 
         def score(batch: Batch) -> pa.Table:
-            leaves = job.leaves(self._walker, batch)
-            outcomes = to_arrow(self._judge(threshold).answers(leaves))
+            reached = reach(batch)
+            outcomes = to_arrow(judge.answers(reached))
             scores = [outcomes if labels is None else labels.take(outcomes)]
-            scores += map(to_arrow, self._shares.of(leaves)) if proba else []
+            scores += map(to_arrow, reached.means.T) if proba else []
             return pa.Table.from_arrays(batch.copy(kept) + scores, schema.names)
 
         longest = 0 if labels is None else max(map(len, self._target.level_names()))
-        with self._stream(
-            job, "predict", sum(map(job.source.width, keep)) + longest, proba or threshold is not None
-        ) as stream:
+        copied = sum(map(job.source.width, keep)) + longest + 8 * len(fields)
+        with self._stream(job, "predict", Asked(means=proba or judge.needs_means), Costs(result=copied)) as (
+            stream,
+            reach,
+        ):
             write_predictions(stream.map(score), schema, out, as_csv, stream.share)
 
     def evaluate(
@@ -136,7 +143,7 @@ class Model:
 
         `report` names an HTML file to write, which also shows the tree.
         """
-        listing, threshold, target = Listing(data), self._checked(threshold), self._target
+        listing, judge, target = Listing(data), self._judge(threshold), self._target
         if report is not None:
             check_output(report, listing.paths, lambda _: False)
         job = Scoring(self._file.header, listing, options, labelled=True)
@@ -146,22 +153,22 @@ class Model:
             if not (labelled := labelled_rows(batch, target.name, given)).any():
                 return None
             batch = batch if labelled.all() else batch.where(to_arrow(labelled))
-            leaves, judge = job.leaves(self._walker, batch), self._judge(threshold)
+            reached = reach(batch)
             with batch.column(target.name) as observed:
                 if target.levels is None:
-                    return judge.errors(leaves, from_keys(read_keys(observed, given).values, given))
+                    return judge.measure(reached, from_keys(read_keys(observed, given).values, given), None)
                 positions, levels = read_levels(observed, target.type)
-                return judge.outcomes_of(leaves, positions.values, levels.to_pylist())
+                return judge.measure(reached, positions.values, levels.to_pylist())
 
-        total, scores = None, SCORE_BYTES * min(self._shape.leaf_values, MOST_SCORES)
-        with self._stream(job, "evaluate", proba=target.levels is not None, more=scores) as stream:
+        total, costs = None, Costs(working=judge.row_bytes, result=8, model=judge.sums_bytes)
+        with self._stream(job, "evaluate", judge.to_measure, costs) as (stream, reach):
             for sums in filter(None, stream.map(measure)):
                 total = sums if total is None else total.plus(sums)
         if stream.rows == 0:
             raise job.source.no_rows()
         if total is None:
             raise DataError(f"No row of {job.source.origin} has a value of {target.name!r}. Give rows that do.")
-        result = total.evaluation(target, self._positive)
+        result = judge.evaluation(total)
         result = replace(result, rows_skipped=stream.rows - result.rows, rows_unseen=job.unseen)
         if report is not None:
             with new_file(report) as path:
@@ -169,75 +176,66 @@ class Model:
         return result
 
     def importances(self) -> dict[str, float]:
-        """Each feature's share of the tree's gain, the greatest first."""
-        return importances(self._file)
+        """Each feature's share of the gain, the greatest first."""
+        return importances(self._file.header)
 
     def nodes(self) -> pa.Table:
-        """A row for each node: its place in the tree, its test, and what it predicts."""
+        """A row for each node: its tree and its place there, its test, and what it predicts."""
         return node_table(join_stretches(list(self._file.stretches())), self._features, self._target)
 
-    def describe(self, max_depth: int | None = None) -> str:
-        """The tree as indented rules, down to `max_depth` or else as many levels as fit a few screens."""
+    def describe(self, max_depth: int | None = None, tree: int = 0) -> str:
+        """A tree as indented rules, down to `max_depth` or else as many levels as fit a few screens."""
         depth = None if max_depth is None else Declaration("integer", "").check("max_depth", max_depth)
-        return describe_tree(self._file, depth)
+        tree = Declaration("integer", "").check("tree", tree)
+        if tree >= self._shape.trees:
+            raise OptionError(f"There is no tree {tree}. The model has {self._shape.trees:,}, which count from 0.")
+        return describe_model(self._file, tree, depth)
 
     def save(self, path: PathLike) -> None:
         """Write the model file. An older file at `path` is replaced only by a whole new one."""
         self._file.save(path)
 
-    def _checked(self, threshold: Any) -> float | None:
-        if threshold is not None and self._positive is None:
+    def _judge(self, threshold: Any) -> Judge:
+        if threshold is not None and len(self._target.levels or ()) != 2:
             raise OptionError("threshold is for a model of two classes. Drop it.")
-        return None if threshold is None else Declaration("number", "", most=1).check("threshold", threshold)
+        checked = None if threshold is None else Declaration("number", "", most=1).check("threshold", threshold)
+        return Judge(self._file.header, checked)
 
-    def _judge(self, threshold: float | None) -> Judge:
-        """With the shares if they have been read."""
-        return Judge(self._target, self._walker.outcomes, vars(self).get("_shares"), self._positive, threshold)
-
-    @cached_property
-    def _positive(self) -> int | None:
-        return positive_of(self._target, self.options)
-
-    @cached_property
-    def _walker(self) -> Walker:
-        return Walker(self._file)
-
-    @cached_property
-    def _shares(self) -> LeafShares:
-        return LeafShares(self._file)
-
-    def _look_up(
-        self, answer: Callable[[Array], Array], data: Any, options: dict[str, Any], proba: bool = False
-    ) -> Array:
-        self._check_proba(proba)
-        job = Scoring(self._file.header, Listing(data), options)
-        with self._stream(job, "predict", proba=proba) as stream:
-            form = answer(np.zeros(0, np.uint32))
-            results = stream.map(partial(job.leaves, self._walker))
-            if job.source.tests:  # how many rows pass shows only at the end
-                return np.concatenate([form, *map(answer, results)])
-            result = np.empty((job.source.rows, *form.shape[1:]), form.dtype)
-            for leaves in results:
-                result[stream.rows :][: len(leaves)] = answer(leaves)
-        return result
-
-    def _check_proba(self, asked_for: bool) -> None:
-        if asked_for and self._target.levels is None:
+    def _check_proba(self) -> None:
+        if self._target.levels is None:
             raise OptionError("A regression model has no probabilities. Ask for its predictions alone.")
+
+    @cached_property
+    def _reader(self) -> Reader:
+        return Reader(self._file.header)
+
+    def _look_up(self, answer: Callable[[Reached], Array], data: Any, options: dict[str, Any], asked: Asked) -> Array:
+        header = self._file.header
+        job, form = Scoring(header, Listing(data), options), answer(walk(header, (), inputs_of(0, (), 0), asked))
+        with self._stream(job, "predict", asked, Costs(result=8 * math.prod(form.shape[1:]))) as (stream, reach):
+            results = stream.map(lambda batch: answer(reach(batch)))
+            if job.source.tests:  # how many rows pass shows only at the end
+                return np.concatenate([form, *results])
+            result = np.empty((job.source.rows, *form.shape[1:]), form.dtype)
+            for answers in results:
+                result[stream.rows :][: len(answers)] = answers
+        return result
 
     @contextmanager
     def _stream(
-        self, job: Scoring, phase: str, copied: float = 0, proba: bool = False, more: int = 0
-    ) -> Iterator[Stream]:
-        """Whose results copy so many bytes a row. The tree is read only once the budget is known to hold it."""
-        row_shares = 8 * len(self._target.levels or ()) * proba
-        unread = {"_walker": walker_bytes(self._file.header), "_shares": proba * shares_bytes(self._shape)}
-        unread = {name: size for name, size in unread.items() if size and name not in vars(self)}
-        costs = Costs(walking_bytes(job.tested) + row_shares, 8 + copied + row_shares, sum(unread.values()) + more)
-        with job.stream(costs, phase) as stream:
-            for name in unread:
-                getattr(self, name)
-            yield stream
+        self, job: Scoring, phase: str, asked: Asked, own: Costs
+    ) -> Iterator[tuple[Stream, Callable[[Batch], Reached]]]:
+        """With a function that walks a batch. Pages that the budget cannot hold are mapped from scratch, in turn."""
+        header = self._file.header
+        size, page = pages_bytes(header) * (self._pages is None), one_page_bytes(header)
+        held = own.model + size * (size <= page) + reader_bytes(header) * ("_reader" not in vars(self))
+        costs = Costs(own.working + walking_bytes(header, asked), own.result, held, page * (size > page))
+        with job.stream(costs, phase) as stream, ExitStack() as stack:
+            if self._pages is None and size <= max(page, stream.store.room):
+                self._pages = list(make_pages(self._file))
+            pages = self._pages or stack.enter_context(Shelf(stream.store, make_pages(self._file)))
+            reader = self._reader
+            yield stream, lambda batch: job.count_unseen(walk(header, pages, reader(batch), asked))
 
 
 def load(path: PathLike) -> Model:

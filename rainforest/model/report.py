@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from rainforest.errors import counted, printable
 from rainforest.model import charts
-from rainforest.model.describe import importances, summarise
+from rainforest.model.describe import importances, is_forest, summarise
 from rainforest.model.evaluation import (
     MAX_PRINTED_CLASSES,
     TITLES,
@@ -46,7 +46,8 @@ def report_page(file: ModelFile, result: Evaluation) -> str:
             sections.append(_section("Confusion matrix", _confusion(result) + _table(result.class_table())))
     if isinstance(result, RegressionEvaluation):
         sections.append(_section("Residuals", charts.histogram(result.residuals, "observed less predicted")))
-    sections += [_section("Share of the gain", _importances(file)), _section("Tree", _tree(file), wide=True)]
+    sections.append(_section("Share of the gain", _importances(file)))
+    sections.append(_section("First tree" if is_forest(file.header) else "Tree", _tree(file), wide=True))
     target = _text(file.header.target.name)
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
@@ -81,7 +82,7 @@ def _confusion(result: ClassificationEvaluation) -> str:
 
 
 def _importances(file: ModelFile) -> str:
-    shares = [own for own in importances(file).items() if own[1] > 0]
+    shares = [own for own in importances(file.header).items() if own[1] > 0]
     rows = (
         f'<tr><th>{_text(name)}<td>{share:.1%}<td><span class="bar" style="width: {140 * share / shares[0][1]:.0f}px">'
         "</span>"
@@ -92,7 +93,7 @@ def _importances(file: ModelFile) -> str:
 
 
 def _tree(file: ModelFile) -> str:
-    rules = list(list_rules(file, None, MOST_RULES))
+    rules = list(list_rules(file, 0, None, MOST_RULES))
     hidden = file.header.shape.nodes - len(rules)
     return "".join(_nested(rules)) + (f"<p>{counted(hidden, 'more node')} not shown.</p>" if hidden else "")
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from rainforest.data.schema import Column, family
 from rainforest.model.file import ModelFile
+from rainforest.model.shape import Numbering
 from rainforest.model.table import node_table
 from rainforest.model.tree import Tree, join_stretches
 from rainforest.runtime.arrays import Array
@@ -25,10 +26,10 @@ class Rule(NamedTuple):
     goes_on: bool  # whether it has children that are not listed
 
 
-def list_rules(file: ModelFile, max_depth: int | None, most_rules: int) -> Iterator[Rule]:
+def list_rules(file: ModelFile, number: int, max_depth: int | None, most_rules: int) -> Iterator[Rule]:
     """Depth first, down to `max_depth`; or else so many rules' worth of whole levels, and a node's largest branches."""
-    features, target, _, _ = file.header
-    tree, was_inner = _top(file, max_depth, most_rules)
+    features, target = file.header.features, file.header.target
+    tree, was_inner = _top(file.stretches(range(number, number + 1)), max_depth, most_rules)
     nodes = node_table(tree, features, target).drop_columns("value").to_pylist()
     columns = {column.name: column for column in features}
     classes, digits = None if target.levels is None else target.level_names(), _digits(tree.values)
@@ -44,12 +45,12 @@ def list_rules(file: ModelFile, max_depth: int | None, most_rules: int) -> Itera
         stack += reversed(branches)
 
 
-def _top(file: ModelFile, max_depth: int | None, most_nodes: int) -> tuple[Tree, Array]:
+def _top(whole: Iterator[Tree], max_depth: int | None, most_nodes: int) -> tuple[Tree, Array]:
     """A tree of some whole levels, and which of its nodes have children in the real one."""
     stretches: list[Tree] = []
-    for stretch in file.stretches():
+    for stretch in whole:
         tree = join_stretches(stretches := [*stretches, stretch])
-        stretches, depths = [tree], tree.depths()
+        stretches, depths = [tree], Numbering()(tree)["depth"]
         depth = max_depth
         if depth is None:
             depth = min(max(depths[most_nodes] - 1, 1) if len(depths) > most_nodes else MAX_LEVELS, MAX_LEVELS)

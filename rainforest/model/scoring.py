@@ -6,16 +6,14 @@ from contextlib import contextmanager
 from typing import Any
 
 from rainforest.data.sources.opening import Listing, open_source
-from rainforest.data.sources.pieces import Batch
 from rainforest.data.sources.source import Source
 from rainforest.data.sources.wanted import Wanted
 from rainforest.data.streaming import Costs, Stream, open_stream
 from rainforest.errors import DataError, counted
 from rainforest.model.header import Header
 from rainforest.model.inputs import check_columns
-from rainforest.model.walking import Walker
+from rainforest.model.walking import Reached
 from rainforest.options import READING_OPTIONS, Options
-from rainforest.runtime.arrays import Array
 from rainforest.runtime.progress import Progress
 
 
@@ -50,17 +48,16 @@ class Scoring:
             self.source.require(name, "keep")
         check_columns(self.source, needed)
         _check_positions(self.source, header)
-        self.tested = [header.features[number] for number in header.shape.tested or [0]]
-        read = (*self.tested, *needed[len(header.features) :])
+        tested = [header.features[number] for number in header.shape.tested or [0]]
+        read = (*tested, *needed[len(header.features) :])
         self._names = list(dict.fromkeys([*(column.name for column in read), *keep]))
         self.unseen = 0
         self._counting = threading.Lock()
 
-    def leaves(self, walker: Walker, batch: Batch) -> Array:
-        leaves, unseen = walker.leaves(batch)
+    def count_unseen(self, reached: Reached) -> Reached:
         with self._counting:
-            self.unseen += unseen
-        return leaves
+            self.unseen += int(reached.unseen.sum())
+        return reached
 
     @contextmanager
     def stream(self, costs: Costs, phase: str) -> Iterator[Stream]:

@@ -1,4 +1,4 @@
-"""A tree as a table for people and programs to read: `Model.nodes`."""
+"""Trees as a table for people and programs to read: `Model.nodes`."""
 
 import numpy as np
 import pyarrow as pa
@@ -6,23 +6,25 @@ import pyarrow as pa
 from rainforest.data.buffers import to_arrow, to_lists, to_text
 from rainforest.data.keys import HIGHEST_KEY, from_keys
 from rainforest.data.schema import Column, spell
-from rainforest.model.tree import LEAF, LEFT, RIGHT, UNSEEN, Tree, heaviest_branches
+from rainforest.model.shape import Numbering
+from rainforest.model.tree import LEAF, LEFT, RIGHT, UNSEEN, Tree
 from rainforest.runtime.arrays import Array, offsets
 
 
 def node_table(tree: Tree, features: list[Column], target: Column) -> pa.Table:
     nodes, count = tree.nodes, len(tree.nodes)
-    leaf, parents = nodes["feature"] == LEAF, tree.parents()
-    firsts, children = nodes["first_child"].astype(np.int64), nodes["children"]
-    unseen = heaviest_branches(children, nodes["weight"])
+    leaf, places, children, unseen = nodes["feature"] == LEAF, Numbering()(tree), nodes["children"], nodes["heaviest"]
+    numbers, firsts = places["node"], places["first_child"]
+    parents = np.full(count, -1)
+    parents[numbers > 0] = np.repeat(numbers, children)
     missing = np.where(nodes["missing"] == UNSEEN, unseen, nodes["missing"] * (children - 1))
     threshold, exact_threshold = _thresholds(tree, features)
     columns = {
-        "tree": to_arrow(np.zeros(count, np.int64)),
-        "node": to_arrow(np.arange(count)),
+        "tree": to_arrow(places["tree"]),
+        "node": to_arrow(numbers),
         "parent": to_arrow(parents, nulls=parents < 0),
-        "depth": to_arrow(tree.depths()),
-        "children": to_lists(offsets(children), to_arrow(np.arange(1, count)), nulls=leaf),
+        "depth": to_arrow(places["depth"]),
+        "children": to_lists(offsets(children), to_arrow(numbers[numbers > 0]), nulls=leaf),
         "left": to_arrow(firsts + LEFT, nulls=children != 2),
         "right": to_arrow(firsts + RIGHT, nulls=children != 2),
         "feature": _pick([column.name for column in features], nodes["feature"], leaf),

@@ -9,8 +9,7 @@ import numpy as np
 
 from rainforest.data.buffers import to_arrow
 from rainforest.data.schema import Column
-from rainforest.runtime.arrays import Array, batches, offsets, runs
-from rainforest.runtime.jit import kernel
+from rainforest.runtime.arrays import Array, batches, join_records, offsets, runs
 
 LEAF = -1
 LEFT, RIGHT, UNSEEN = 0, 1, -1  # branches
@@ -19,38 +18,22 @@ CATEGORIES_AT_ONCE = 1 << 18
 NODE = np.dtype(
     [
         ("feature", np.int32),  # LEAF at a leaf
-        ("first_child", np.uint32),
-        ("threshold", np.int64),  # the key of the greatest value that goes left; HIGHEST_KEY for "is missing"
-        ("missing", np.int8),  # the branch of missing values; UNSEEN if the node had none
         ("children", np.int32),  # 0 at a leaf. If over 2, each category has one, in order; missing values have the last
+        ("threshold", np.int64),  # the key of the greatest value that goes left; HIGHEST_KEY for "is missing"
+        ("heaviest", np.int32),  # the branch of whatever the node never saw: the first with the most weight
+        ("missing", np.int8),  # the branch of missing values; UNSEEN if the node had none
         ("rows", np.int64),
         ("weight", np.float64),
         ("gain", np.float64),
         ("worth", np.float64),  # for pruning; it is not saved
+        ("first_child", np.int64),  # while nodes are in order of arrival; nor is this
     ],
     align=True,
 )
 
 
-def heaviest_branches(children: Array, weights: Array) -> Array:
-    """For each node of a whole tree, the branch of whatever it never saw: the first child with the most weight."""
-    branches = np.zeros(len(children), np.uint32)
-    _find_heaviest(np.ascontiguousarray(children), np.ascontiguousarray(weights), branches)
-    return branches
-
-
-@kernel
-def _find_heaviest(children: Array, weights: Array, branches: Array) -> None:
-    first = 1
-    for node in range(len(children)):
-        for branch in range(children[node]):
-            if weights[first + branch] > weights[first + branches[node]]:
-                branches[node] = branch
-        first += children[node]
-
-
 class Tree(NamedTuple):
-    """A whole tree, or a *stretch* of its nodes."""
+    """A whole tree, or a *stretch* of consecutive nodes. In a forest, that may run on into the next trees."""
 
     nodes: Array
     values: Array  # nodes x classes, the shares of the weight; or nodes x 1, the mean
@@ -62,29 +45,27 @@ class Tree(NamedTuple):
     def inner(self) -> Array:
         return np.flatnonzero(self.nodes["feature"] != LEAF)
 
-    def parents(self) -> Array:
-        """Each node's parent; -1 for the root."""
-        return np.append(-1, np.repeat(np.arange(len(self.nodes)), self.nodes["children"]))[: len(self.nodes)]
-
-    def depths(self) -> Array:
-        """Of a tree, or of its first nodes."""
-        born_before, level_ends = offsets(self.nodes["children"]), [0, 1]
-        while level_ends[-1] < len(self.nodes):
-            level_ends.append(1 + born_before[level_ends[-1]])
-        return np.repeat(np.arange(len(level_ends) - 1), np.diff(level_ends))[: len(self.nodes)]
-
     def category_features(self) -> Array:
         """The feature of each of `categories`."""
         return np.repeat(self.nodes["feature"], np.diff(self.category_starts))
 
+    def take(self, places: Array) -> "Tree":
+        starts, stops = self.category_starts[places], self.category_starts[places + 1]
+        named = runs(starts, stops) if len(self.categories) else slice(0)
+        values = self.values.take(places, axis=0)
+        return Tree(
+            self.nodes.take(places), values, offsets(stops - starts), self.categories[named], self.branches[named]
+        )
+
     def only(self, kept: Array, inner: Array) -> "Tree":
         """The `kept` nodes, as leaves unless they are `inner`."""
-        nodes, leaves = self.nodes[kept], ~inner[kept]
-        for name, blank in {"feature": LEAF, "missing": UNSEEN, "threshold": 0, "children": 0, "gain": 0}.items():
-            nodes[name][leaves] = blank
-        starts, sizes = self.category_starts[:-1][kept], np.diff(self.category_starts)[kept] * ~leaves
-        named = runs(starts, starts + sizes)
-        return Tree(nodes, self.values[kept], offsets(sizes), self.categories[named], self.branches[named])
+        tree, leaves = self.take(np.flatnonzero(kept)), ~inner[kept]
+        blanks = {"feature": LEAF, "missing": UNSEEN} | dict.fromkeys(("threshold", "children", "heaviest", "gain"), 0)
+        for name, blank in blanks.items():
+            tree.nodes[name][leaves] = blank
+        sizes = np.diff(tree.category_starts)
+        named = np.repeat(~leaves, sizes)
+        return Tree(tree.nodes, tree.values, offsets(sizes * ~leaves), tree.categories[named], tree.branches[named])
 
     def stretch(self, start: int, stop: int) -> "Tree":
         starts = self.category_starts[start : stop + 1]
@@ -96,7 +77,7 @@ class Tree(NamedTuple):
 def join_stretches(stretches: Sequence[Tree]) -> Tree:
     nodes, values, starts, categories, branches = zip(*stretches, strict=True)
     return Tree(
-        np.concatenate(nodes, dtype=NODE),
+        join_records(nodes),
         np.concatenate(values),
         offsets(np.concatenate([np.diff(own) for own in starts])),
         np.concatenate(categories),

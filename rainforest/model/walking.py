@@ -1,131 +1,183 @@
-"""Sending rows down a tree."""
+"""Sending rows down the trees of a model, and averaging the leaves that they reach."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
-from numba import uint32, uint64
+from numba import int64, uint32, uint64
 
 from rainforest.data.codebook import last_at_most
-from rainforest.data.keys import HIGHEST_KEY, Keys
-from rainforest.data.schema import Column
-from rainforest.data.sources.pieces import Batch
-from rainforest.data.vocabulary import Vocabulary
-from rainforest.model.file import ModelFile
+from rainforest.data.keys import Keys
 from rainforest.model.header import Header
-from rainforest.model.inputs import comparable_keys
-from rainforest.model.tree import LEAF, LEFT, UNSEEN, Tree, heaviest_branches
+from rainforest.model.pages import BRANCHES, MIXED_LEAF, ORDERED, Page
+from rainforest.model.tree import UNSEEN
 from rainforest.runtime.arrays import Array, allocate
-from rainforest.runtime.jit import kernel
+from rainforest.runtime.jit import kernel, part
+from rainforest.runtime.memory import breathe
 
-TILE_ROWS = 64  # walked together, so that their waits on memory overlap
+TILE_ROWS = 512  # walked together, so that their waits on memory overlap
+STRIDE = 4  # steps between looks at which rows have arrived
+TREES_AT_ONCE = 32
+ARRIVED = -1
 
-STEP = np.dtype(
-    [
-        ("threshold", np.int64),  # for a test of categories, where they start
-        ("first_child", np.uint32),  # a leaf leads back to itself, so the walk needs no branch
-        ("categories", np.uint32),  # how many
-        ("heaviest", np.uint32),  # the branch of whatever the node never saw
-        ("input", np.uint16),
-        ("missing", np.int8),  # a branch, or UNSEEN
-        ("multiway", np.bool_),
-    ],
-    align=True,
-)
+Absence = Callable[[slice], Array]  # for some trees x rows, uint8: not 0 where the tree has no say
 
 
-def walker_bytes(header: Header) -> int:
-    levels = sum(len(column.levels) for column in header.features if column.levels is not None)
-    return (
-        header.shape.nodes * (STEP.itemsize + (24 if header.target.levels is None else 18))
-        + 4 * header.shape.categories
-        + 16 * levels
+class Inputs(NamedTuple):
+    """The columns that a model tests x rows."""
+
+    keys: Array
+    missing: Array  # empty if no value is
+
+
+class Asked(NamedTuple):
+    means: bool = False
+    leaves: bool = False
+
+
+class Reached(NamedTuple):
+    """By row. What was not asked for has no columns."""
+
+    means: Array  # rows x values
+    leaves: Array  # rows x trees
+    classes: Array  # the heaviest in the last tree's leaf
+    voters: Array
+    unseen: Array  # whether it brought a node a category that was new to it, or its first missing value
+
+
+class Tile(NamedTuple):
+    """Scratch memory."""
+
+    members: Array
+    ends: Array  # by row in the tile
+    rows: Array  # those that are under way
+    nodes: Array
+    moved: Array
+
+
+def walking_bytes(header: Header, asked: Asked) -> int:
+    """For each row of a batch: its keys, the work on one column, and what it reaches."""
+    tested = [header.features[number] for number in header.shape.tested]
+    reached = 16 + 8 * (header.values * asked.means + header.shape.trees * asked.leaves)
+    return 9 * len(tested) + (160 if any(column.levels is not None for column in tested) else 48) + reached
+
+
+def inputs_of(rows: int, columns: Iterable[Keys], count: int) -> Inputs:
+    keys = allocate((max(count, 1), rows), np.int64)
+    missing: Array = np.zeros((0, rows), bool)
+    for at, (values, absent) in enumerate(columns):
+        keys[at] = values
+        if absent is not None and absent.any():
+            missing = missing if len(missing) else np.zeros(keys.shape, bool)
+            missing[at] = absent
+    return Inputs(keys, missing)
+
+
+def walk(
+    header: Header, pages: Iterable[Page], inputs: Inputs, asked: Asked, absence: Absence | None = None
+) -> Reached:
+    rows, trees = inputs.keys.shape[1], header.shape.trees
+    sums = allocate((rows, header.values * asked.means), np.float64)
+    sums.fill(0)
+    out = Reached(
+        sums,
+        allocate((rows, trees * asked.leaves), np.int64),
+        np.zeros(rows, np.uint16),
+        np.zeros(rows, np.int32),
+        np.zeros(rows, bool),
     )
-
-
-def walking_bytes(tested: list[Column]) -> int:
-    """For each row of a batch: its keys, and the work on one column."""
-    return 9 * len(tested) + (160 if any(column.levels is not None for column in tested) else 48)
-
-
-class Walker:
-    """Finds the leaves of one tree, and knows what each predicts. It reads only the columns that the tree tests."""
-
-    def __init__(self, file: ModelFile) -> None:
-        features, target, _, shape = file.header
-        self.outcomes: Array = np.empty(
-            shape.nodes, np.float64 if target.levels is None else np.uint16
-        )  # or class positions
-        self._columns = [features[number] for number in shape.tested]
-        self._vocabularies = [None if own.levels is None else Vocabulary.of(own.levels) for own in self._columns]
-        self._steps = steps = np.zeros(shape.nodes, STEP)
-        self._categories = np.empty(shape.categories, np.int32)  # category << 1 | branch
-        children, weights = np.empty(shape.nodes, np.int32), np.empty(shape.nodes)
-        first = first_category = 0
-        for stretch in file.stretches():
-            own = slice(first, first + len(stretch.nodes))
-            _write_steps(stretch, first, first_category, np.array(shape.tested), steps[own])
-            self._categories[first_category:][: len(stretch.categories)] = stretch.categories << 1 | stretch.branches
-            self.outcomes[own] = stretch.values[:, 0] if target.levels is None else stretch.values.argmax(axis=1)
-            children[own], weights[own] = stretch.nodes["children"], stretch.nodes["weight"]
-            first, first_category = own.stop, first_category + len(stretch.categories)
-        steps["heaviest"] = heaviest_branches(children, weights)
-
-    def leaves(self, batch: Batch) -> tuple[Array, int]:
-        """Each row's leaf, and how many rows met a node that never saw their category, or a missing value."""
-
-        def keys_of(at: int) -> Keys:
-            with batch.column(self._columns[at].name) as array:
-                return comparable_keys(array, self._columns[at], self._vocabularies[at])
-
-        return self.walk(batch.rows, keys_of)
-
-    def walk(self, rows: int, keys_of: Callable[[int], Keys]) -> tuple[Array, int]:
-        """The same, given the keys of each of the tested columns."""
-        reached, unseen = np.zeros(rows, np.uint32), np.zeros(rows, bool)
-        if not self._columns:
-            return reached, 0
-        keys = allocate((len(self._columns), rows), np.int64)
-        missing = np.zeros(keys.shape, bool)
-        for at in range(len(keys)):
-            keys[at], absent = keys_of(at)
-            if absent is not None:
-                missing[at] = absent
-        _walk(self._steps, self._categories, keys, missing, reached, unseen)
-        return reached, int(np.count_nonzero(unseen))
-
-
-def _write_steps(stretch: Tree, first: int, first_category: int, tested: Array, steps: Array) -> None:
-    nodes, inner = stretch.nodes, stretch.nodes["feature"] != LEAF
-    steps["first_child"] = np.where(inner, nodes["first_child"], first + np.arange(len(nodes)))
-    steps["input"] = np.searchsorted(tested, nodes["feature"])
-    steps["missing"] = np.where(inner, nodes["missing"], LEFT)
-    steps["multiway"] = nodes["children"] > 2
-    steps["categories"] = np.diff(stretch.category_starts)
-    thresholds = np.where(inner, nodes["threshold"], HIGHEST_KEY)
-    steps["threshold"] = np.where(steps["categories"], first_category + stretch.category_starts[:-1], thresholds)
+    waiting, tile = np.full(rows, ARRIVED), Tile(*np.empty((5, TILE_ROWS + 1), np.uint32))
+    shrink = 0.5 ** (trees - 1).bit_length()  # so that no sum overflows
+    for page in pages:
+        for first in range(0, len(page.roots), TREES_AT_ONCE):
+            breathe()
+            some = page._replace(roots=page.roots[first : first + TREES_AT_ONCE], first_tree=page.first_tree + first)
+            own = slice(some.first_tree, some.first_tree + len(some.roots))
+            absent = np.empty((0, rows), np.uint8) if absence is None else absence(own)
+            _walk(some, inputs, absent, shrink, waiting, tile, out)
+    if asked.means and trees > 1:
+        sums /= (np.maximum(out.voters, 1) * shrink)[:, None]
+    return out
 
 
 @kernel
-def _walk(steps: Array, categories: Array, keys: Array, missing: Array, at: Array, unseen: Array) -> None:
-    """Move each row's node in `at` down to its leaf, and mark it in `unseen` if it brings a node something new."""
-    for first in range(0, len(at), TILE_ROWS):
-        moved = True
-        while moved:
-            moved = False
-            for row in range(uint64(first), uint64(min(first + TILE_ROWS, len(at)))):
-                node = at[row]
-                step = steps[node]
-                key = keys[step["input"], row]
-                branch, is_new = uint32(key > step["threshold"]), False
-                if_missing = uint32(step["missing"])
-                if step["categories"]:
-                    named = categories[step["threshold"] : step["threshold"] + step["categories"]]
-                    place = last_at_most(named, key << 1 | 1)
-                    is_new = named[place] >> 1 != key
-                    branch = uint32(place if step["multiway"] else named[place] & 1)
-                    if_missing = uint32(step["categories"] if step["multiway"] else if_missing)
-                if missing[step["input"], row]:
-                    branch, is_new = if_missing, step["missing"] == UNSEEN
-                at[row] = step["first_child"] + (step["heaviest"] if is_new else branch)
-                unseen[row] |= is_new
-                moved |= at[row] != node
+def _walk(page: Page, inputs: Inputs, absent: Array, shrink: float, waiting: Array, tile: Tile, out: Reached) -> None:
+    """`waiting` has each row's node, in a tree that goes on in a later page."""
+    is_plain, beyond = len(page.categories) == 0 and len(inputs.missing) == 0, len(page.steps) - 1
+    for first in range(0, len(waiting), TILE_ROWS):
+        for tree in range(len(page.roots)):
+            root, members = page.roots[tree], 0
+            for row in range(uint64(first), uint64(min(first + TILE_ROWS, len(waiting)))):
+                node = root + waiting[row] if root < 0 else root
+                tile.members[members], tile.rows[members], tile.nodes[members] = row, row, node
+                members += 0 <= node < beyond and not (len(absent) and absent[tree, row])
+            count = members
+            while count:
+                for _ in range(STRIDE):
+                    if is_plain:
+                        _step_by_thresholds(page.steps, inputs.keys, tile, count)
+                    else:
+                        _step(page, inputs, tile, count, out.unseen)
+                count = _drop_arrived(tile, count, first)
+            for row in tile.members[:members]:
+                node = int64(tile.ends[uint64(row - first)])
+                waiting[row] = node - root if node >= beyond else ARRIVED
+                if node < beyond:
+                    _add_leaf(page, node, shrink, row, out)
+                    if out.leaves.shape[1]:
+                        out.leaves[row, page.first_tree + tree] = node - root
+
+
+@part
+def _step_by_thresholds(steps: Array, keys: Array, tile: Tile, count: int) -> None:
+    beyond = uint64(len(steps) - 1)
+    for at in range(count):
+        node = tile.nodes[at]
+        step = steps[min(uint64(node), beyond)]
+        is_inner = uint32(step["to_child"] != 0)
+        goes_right = keys[uint64(step["input"] * is_inner), tile.rows[at]] > step["threshold"]
+        tile.nodes[at], tile.moved[at] = node + step["to_child"] + (uint32(goes_right) & is_inner), is_inner
+
+
+@part
+def _step(page: Page, inputs: Inputs, tile: Tile, count: int, unseen: Array) -> None:
+    beyond = uint64(len(page.steps) - 1)
+    for at in range(count):
+        node, row = tile.nodes[at], tile.rows[at]
+        step = page.steps[min(uint64(node), beyond)]
+        is_inner = uint32(step["to_child"] != 0)
+        column = uint64(step["input"] * is_inner)
+        key = inputs.keys[column, row]
+        branch, is_new = uint32(key > step["threshold"]), False
+        if len(inputs.missing) and inputs.missing[column, row] & (is_inner > 0):
+            is_new = step["missing"] == UNSEEN
+            branch = uint32(page.details[node]["count"] if step["kind"] == BRANCHES else step["missing"])
+        elif ORDERED < step["kind"] <= BRANCHES:
+            named = page.categories[page.details[node]["start"] :][: page.details[node]["count"]]
+            place = last_at_most(named, key << 1 | 1)
+            branch, is_new = uint32(place if step["kind"] == BRANCHES else named[place] & 1), named[place] >> 1 != key
+        if is_new:
+            branch, unseen[row] = page.details[node]["heaviest"], True
+        tile.nodes[at], tile.moved[at] = node + step["to_child"] + branch * is_inner, is_inner
+
+
+@part
+def _drop_arrived(tile: Tile, count: int, first_row: int) -> int:
+    kept = uint64(0)
+    for at in range(count):
+        row, node, moved = tile.rows[at], tile.nodes[at], tile.moved[at]
+        tile.rows[kept], tile.nodes[kept], tile.ends[uint64(row - first_row)] = row, node, node
+        kept += moved
+    return int64(kept)
+
+
+@part
+def _add_leaf(page: Page, node: int, shrink: float, row: int, out: Reached) -> None:
+    step = page.steps[uint64(node)]
+    out.classes[row] = step["input"]
+    out.voters[row] += 1
+    if out.means.shape[1]:
+        out.means[row, step["input"]] += np.int64(step["threshold"]).view(np.float64) * shrink
+        if step["kind"] == MIXED_LEAF:
+            for lesser in page.shares[page.details[node]["start"] :][: page.details[node]["count"]]:
+                out.means[row, lesser["class"]] += lesser["share"] * shrink

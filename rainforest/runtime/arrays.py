@@ -1,6 +1,7 @@
 """Small helpers for NumPy arrays."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,11 @@ def joined(parts: list[Array]) -> Array:
     whole = parts[0] if len(parts) == 1 else np.concatenate(parts)
     parts.clear()
     return whole
+
+
+def join_records(parts: Sequence[Array]) -> Array:
+    """NumPy itself would copy them field by field."""
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
 
 
 def offsets(sizes: Any) -> Array:

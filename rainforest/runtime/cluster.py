@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from operator import methodcaller
+from operator import attrgetter, methodcaller
 from typing import Any
 
 import distributed
@@ -137,13 +137,20 @@ class Cluster(Team):
     def take(self, site: str, name: str) -> Any:
         return self._at([site], methodcaller("take", name))[0]
 
+    def everywhere(self, errand: Callable[[Store], Any]) -> None:
+        self._at(list(self.sites), errand)
+
+    @property
+    def room(self) -> int:
+        return min(self._at(list(self.sites), attrgetter("room")))
+
     def _starter(self, task: Task[Any, Any]) -> Callable[[Any, str | None], Outcome]:
         submit = self._submitter(task)
         return lambda item, site: partial(self._link.result, submit(item, site))
 
     def _submitter(self, task: Task[Any, Any]) -> Callable[[Any, str | None], Any]:
         if sum(map(len, to_frames(task))) > SMALL_TASK_BYTES:  # send it once to each site, and not with each item
-            self._at(list(self.sites), methodcaller("put", sites.TASK, task))
+            self.everywhere(methodcaller("put", sites.TASK, task))
             task = sites.stored_task
 
         def submit(item: Any, site: str | None) -> Any:

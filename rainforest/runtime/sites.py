@@ -58,11 +58,14 @@ class Site(Store):
                 yield from super().read(own)
                 continue
             for some in batches([stretch.stop - stretch.start for stretch in own], REQUEST_BYTES):
-                yield from self._request(site, own[some])
+                yield from self._request(site, stretches=list(map(list, own[some])))
 
-    def _request(self, site: str, stretches: list[Stretch]) -> list[Array]:
+    def fetch(self, site: str, name: str) -> Any:
+        return self.get(name) if site == self.site else self._request(site, name=name)
+
+    def _request(self, site: str, **wanted: Any) -> list[Array]:
         """Straight from the other worker's event loop: a task there would wait behind its long ones."""
-        call = self._worker.rpc(site).rainforest_read(run=self._run, stretches=list(map(list, stretches)))
+        call = self._worker.rpc(site).rainforest_read(run=self._run, **wanted)
         reply = asyncio.run_coroutine_threadsafe(call, self._worker.loop.asyncio_loop)
         while not wait([reply], CHECK_SECONDS).done:
             breathe()
@@ -99,8 +102,9 @@ def open_site(run: str, allotment: Allotment, scratch: str | None, rehearse: Cal
     if rehearse is not None:
         compile_all(rehearse)
 
-    def serve(run: str, stretches: list[Any]) -> Any:
-        return to_serialize([part.copy() for part in Store.read(_site(run, worker), stretches)])
+    def serve(run: str, stretches: Sequence[Any] = (), name: str | None = None) -> Any:
+        site = _site(run, worker)
+        return to_serialize([array.copy() for array in (site.get(name) if name else Store.read(site, stretches))])
 
     worker.handlers["rainforest_read"] = serve
     site = _sites[run, worker.address] = Site(run, worker, allotment, Scratch(scratch or worker.local_directory))

@@ -86,6 +86,10 @@ class Store:
         """The bytes of each stretch, wherever it is."""
         return (self.get(name)[start:stop] for _, name, start, stop in stretches)
 
+    def fetch(self, site: str, name: str) -> Any:
+        """A tuple of arrays, wherever it is."""
+        return self.get(name)
+
     def close(self) -> None:
         """Let go of the values in memory. The files go with their folder."""
         self._kept.clear()
@@ -129,6 +133,9 @@ class Shelf:
 
     def __iter__(self) -> Iterator[Any]:
         return map(self._store.get, self._names)
+
+    def __getitem__(self, number: int) -> Any:
+        return self._store.get(self._names[number])
 
     def __reversed__(self) -> Iterator[Any]:
         return map(self._store.get, reversed(self._names))

@@ -55,6 +55,15 @@ class Crew:
         """Move a value from a site's store to the coordinator."""
         return self.store.take(name)
 
+    def everywhere(self, errand: Callable[[Store], Any]) -> None:
+        """Do a quick job on the store of each site."""
+        errand(self.store)
+
+    @property
+    def room(self) -> int:
+        """The bytes that each site can yet keep in memory, for all its workers to use."""
+        return self.store.room
+
     def _starter(self, task: Task[Item, Result]) -> Callable[[Item, str | None], Outcome]:
         return lambda item, _: functools.partial(task, self.store, item)
 

@@ -37,7 +37,7 @@ def make_shares(rows: int, layout: Layout) -> Shares:
 @part
 def share_of(block: Block, layout: Layout, scale: Record, row: int) -> tuple[int, int, int]:
     """A row's lane, amount and weight."""
-    weight = max(int64(np.rint(block.weights[0, row] * scale["weight"])), 1) if layout.weighted else 1
+    weight = max(int64(np.rint(block.weights[scale["tree"], row] * scale["weight"])), 1) if layout.weighted else 1
     if not layout.regression:
         return int64(block.labels[0, row]), weight, weight
     amount = int64(np.rint((block.targets[0, row] * scale["target"] - scale["centre"]) * weight))
@@ -54,13 +54,13 @@ def weigh(
         own = Shares(shares.lanes[start:stop], shares.amounts[start:stop], shares.weights[start:stop])
         if layout.regression or layout.weighted:
             rows = members.rows[start:stop]
-            squares[node] += _weigh_rows(block, layout, members.scales[node], rows, own, totals[node], extents[node])
+            squares[node] += weigh_rows(block, layout, members.scales[node], rows, own, totals[node], extents[node])
         else:
             _copy_labels(block.labels[0], members.rows[start:stop], own.lanes, totals[node])
 
 
 @part
-def _weigh_rows(
+def weigh_rows(
     block: Block, layout: Layout, scale: Record, rows: Array, shares: Shares, total: Array, extent: Array
 ) -> int:
     """Returns the sum of the squared distances, in the units of `scale["square"]`."""
@@ -104,20 +104,25 @@ def count(codes: Array, layout: Layout, grid: Grid, members: Members, shares: Sh
 
     It goes column by column, so that a column's codes stay in cache while all nodes visit them.
     """
-    width, extras = uint64(out.shape[1]), uint64(layout.lanes)
     for column in range(len(codes)):
         column_codes = codes[column]
         for node in range(len(members.ranges)):
             if not pairs[node, column]:
                 continue
             first_cell, stop_cell = cell_range(grid, node, column)
-            cells, finder = out[first_cell:stop_cell].flat, cell_finder(grid, node, column)
             start, stop = members.ranges[node]
             own = Shares(shares.lanes[start:stop], shares.amounts[start:stop], shares.weights[start:stop])
-            if width == extras:
-                _add_ones(column_codes, members.rows[start:stop], own.lanes, finder, width, cells)
-            else:
-                _add_shares(column_codes, members.rows[start:stop], own, finder, width, extras, cells)
+            finder = cell_finder(grid, node, column)
+            add_rows(column_codes, members.rows[start:stop], own, finder, layout, out[first_cell:stop_cell])
+
+
+@part
+def add_rows(codes: Array, rows: Array, shares: Shares, finder: tuple[int, int], layout: Layout, cells: Array) -> None:
+    width, extras = uint64(cells.shape[1]), uint64(layout.lanes)
+    if width == extras:
+        _add_ones(codes, rows, shares.lanes, finder, width, cells.flat)
+    else:
+        _add_shares(codes, rows, shares, finder, width, extras, cells.flat)
 
 
 # Rows are taken four at a time, and all four are looked up before any is added. Once two neighbours have met in one
@@ -128,7 +133,7 @@ def count(codes: Array, layout: Layout, grid: Grid, members: Members, shares: Sh
 def _add_ones(codes: Array, rows: Array, lanes: Array, finder: tuple[int, int], width: int, cells: Any) -> None:
     fours = uint64(len(rows) & ~3)
     for at in range(uint64(0), fours, uint64(4)):
-        a, b, c, d = _four_cells(codes, rows, at, finder)
+        a, b, c, d = four_cells(codes, rows, at, finder)
         a, b = a * width + lanes[at], b * width + lanes[at + uint64(1)]
         c, d = c * width + lanes[at + uint64(2)], d * width + lanes[at + uint64(3)]
         cells[a] += 1
@@ -145,25 +150,26 @@ def _add_shares(
 ) -> None:
     fours = uint64(len(rows) & ~3)
     for at in range(uint64(0), fours, uint64(4)):
-        a, b, c, d = _four_cells(codes, rows, at, finder)
-        _add_share(shares, at, a * width, extras, cells)
-        _add_share(shares, at + uint64(1), b * width, extras, cells)
-        _add_share(shares, at + uint64(2), c * width, extras, cells)
-        _add_share(shares, at + uint64(3), d * width, extras, cells)
+        a, b, c, d = four_cells(codes, rows, at, finder)
+        _add_share(shares, at, a, width, extras, cells)
+        _add_share(shares, at + uint64(1), b, width, extras, cells)
+        _add_share(shares, at + uint64(2), c, width, extras, cells)
+        _add_share(shares, at + uint64(3), d, width, extras, cells)
     for at in range(fours, uint64(len(rows))):
-        _add_share(shares, at, uint64(cell_of(codes[rows[at]], finder)) * width, extras, cells)
+        _add_share(shares, at, uint64(cell_of(codes[rows[at]], finder)), width, extras, cells)
 
 
 @part
-def _add_share(shares: Shares, at: int, cell: int, extras: int, cells: Any) -> None:
+def _add_share(shares: Shares, at: int, cell: int, width: int, extras: int, cells: Any) -> None:
+    cell *= width
     cells[cell + shares.lanes[at]] += shares.amounts[at]
     cells[cell + extras] += 1
-    if len(shares.weights):
+    if width > extras + uint64(1):
         cells[cell + extras + uint64(1)] += shares.weights[at]
 
 
 @part
-def _four_cells(codes: Array, rows: Array, at: int, finder: tuple[int, int]) -> tuple[int, int, int, int]:
+def four_cells(codes: Array, rows: Array, at: int, finder: tuple[int, int]) -> tuple[int, int, int, int]:
     return (
         uint64(cell_of(codes[rows[at]], finder)),
         uint64(cell_of(codes[rows[at + uint64(1)]], finder)),

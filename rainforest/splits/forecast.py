@@ -44,7 +44,7 @@ def _mark_likely(
                 continue
             cells = sample.concise[start:stop]
             for missing_left in range(1 if is_empty(cells[MISSING_CELL]) else 2):
-                accumulate(sample, cells, missing_left == 1, lefts)
+                accumulate(sample.layout, cells, missing_left == 1, lefts)
                 _mark_near_best(rules, facts, lefts[: len(cells)], best[node], likely[start:stop])
             for cell in range(1, len(cells)):
                 if likely[start + cell] and key_of_cell(book, sample.grid, node, column, cell)[0]:

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64, uint64
 
-from rainforest.data.blocks import Block, key_at
+from rainforest.data.blocks import Block, key_of
 from rainforest.data.codebook import Codebook
 from rainforest.runtime.arrays import Array, allocate
 from rainforest.runtime.jit import kernel, part
-from rainforest.splits.counting import Members, share_of
+from rainforest.splits.counting import Members, four_cells, share_of
 from rainforest.splits.grid import Grid, cell_finder, cell_of, cell_range
 from rainforest.splits.sorting import order_by
 from rainforest.splits.sums import Layout, copy
@@ -90,11 +90,11 @@ def _collect(
             if 2 * written > len(out):
                 return done, skip, written
             some = rows[skip : skip + len(out) - written]
-            for hit in range(_find_hits(codes, some, finder, wanted.cells[first_cell:stop_cell], hits)):
+            for hit in range(find_hits(codes, some, finder, wanted.cells[first_cell:stop_cell], True, hits)):
                 row, entry = hits[hit], out[written]
                 lane, entry[AMOUNT], weight = share_of(block, layout, members.scales[node], row)
                 entry[PLACE] = (first_cell + cell_of(codes[row], finder)) << LANE_BITS | lane
-                entry[KEY] = key_at(block, book, column, row)
+                entry[KEY] = key_of(block, book, column, row, codes[row])
                 for extra in range(EXTRAS, len(entry)):
                     entry[extra] = 1 if extra == EXTRAS else weight
                 written += 1
@@ -104,12 +104,21 @@ def _collect(
 
 
 @part
-def _find_hits(codes: Array, rows: Array, finder: tuple[int, int], wanted: Array, hits: Array) -> int:
-    """Write the rows that fall in wanted cells, with no branch to mispredict. Returns how many do."""
-    found = uint64(0)
-    for at in range(len(rows)):
+def find_hits(codes: Array, rows: Array, finder: tuple[int, int], marks: Array, wanted: int, hits: Array) -> int:
+    """Write the rows that fall in cells with the wanted mark, with no branch to mispredict. Returns how many do."""
+    found, fours = uint64(0), uint64(len(rows) & ~3)
+    for at in range(uint64(0), fours, uint64(4)):
+        a, b, c, d = four_cells(codes, rows, at, finder)
+        a, b, c, d = marks[a] == wanted, marks[b] == wanted, marks[c] == wanted, marks[d] == wanted
+        own = rows[at], rows[at + uint64(1)], rows[at + uint64(2)], rows[at + uint64(3)]
+        hits[found] = own[0]
+        hits[found := found + uint64(a)] = own[1]
+        hits[found := found + uint64(b)] = own[2]
+        hits[found := found + uint64(c)] = own[3]
+        found += uint64(d)
+    for at in range(fours, uint64(len(rows))):
         hits[found] = rows[at]
-        found += uint64(wanted[uint64(cell_of(codes[rows[at]], finder))])
+        found += uint64(marks[uint64(cell_of(codes[rows[at]], finder))] == wanted)
     return int64(found)
 
 

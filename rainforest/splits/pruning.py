@@ -16,7 +16,7 @@ from rainforest.splits.criteria import NO_GAIN, Rules, gain
 from rainforest.splits.grid import MISSING_CELL, cell_range, key_of_cell
 from rainforest.splits.partial import no_entries
 from rainforest.splits.search import choose_splits, scope
-from rainforest.splits.sums import LANES, ROWS, clear, is_empty, set_sum
+from rainforest.splits.sums import LANES, ROWS, Layout, clear, is_empty, set_sum
 from rainforest.splits.values import KNOWN, WANTED, Alive, Counts
 
 RUN = np.dtype([("column", np.int32), ("origin", np.int32), ("start", np.int32), ("end", np.int32)])
@@ -30,6 +30,10 @@ class Buffers(NamedTuple):
     runs: Array
 
 
+def make_buffers(cells: int, layout: Layout) -> Buffers:
+    return Buffers(np.empty((2 * cells, LANES + layout.lanes)), np.empty(4 * cells, RUN))
+
+
 def find_alive(
     book: Codebook, rules: Rules, counts: Counts, reaches: Array, nodes: Array, floor: Array | float = NO_GAIN
 ) -> tuple[Alive, Array]:
@@ -40,8 +44,7 @@ def find_alive(
     """
     grid = counts.grid
     alive = Alive(np.zeros(grid.cells, np.uint8), np.zeros(grid.shifts.shape, bool))
-    boundaries = 2 * int(np.diff(grid.starts[:: grid.shifts.shape[1]]).max())
-    buffers = Buffers(np.empty((boundaries, LANES + counts.layout.lanes)), np.empty(2 * boundaries, RUN))
+    buffers = make_buffers(int(np.diff(grid.starts[:: grid.shifts.shape[1]]).max()), counts.layout)
     if rules.by_column:
         _mark_categories(book, counts, nodes, alive)
     if rules.by_column or not book.categorical.any():
@@ -93,7 +96,7 @@ def _prune(
         for search in range(node * searches, (node + 1) * searches):
             _, first, stop = scope(rules, search, columns)
             queued, best = _queue_columns(book, rules, counts, node, first, stop, buffers, alive)
-            survivors, best = _halve_runs(rules, facts, buffers, queued, max(best, gains[node]))
+            survivors, best = halve_runs(rules, facts, buffers, queued, max(best, gains[node]))
             if not rules.by_column:
                 gains[node] = best
             for run in buffers.runs[:survivors]:
@@ -108,13 +111,13 @@ def _prune(
 
 
 @part
-def accumulate(counts: Counts, cells: Array, missing_left: bool, lefts: Array) -> None:
+def accumulate(layout: Layout, cells: Array, missing_left: bool, lefts: Array) -> None:
     """Write the sums to the left of each boundary of a column's cells: before the first interval, and after each."""
     clear(lefts[0])
     if missing_left:
-        set_sum(lefts[0], lefts[0], counts.layout, cells[MISSING_CELL])
+        set_sum(lefts[0], lefts[0], layout, cells[MISSING_CELL])
     for cell in range(1, len(cells)):
-        set_sum(lefts[cell], lefts[cell - 1], counts.layout, cells[cell])
+        set_sum(lefts[cell], lefts[cell - 1], layout, cells[cell])
 
 
 @part
@@ -136,8 +139,8 @@ def _queue_columns(
             continue
         cells = counts.concise[start:stop]
         for missing_left in range(1 if is_empty(cells[MISSING_CELL]) else 2):
-            accumulate(counts, cells, missing_left == 1, buffers.lefts[origin:])
-            _put(buffers.runs[queued], column, origin, origin, origin + len(cells) - 1)
+            accumulate(counts.layout, cells, missing_left == 1, buffers.lefts[origin:])
+            put_run(buffers.runs[queued], column, origin, origin, origin + len(cells) - 1)
             if missing_left:
                 missing_gain = gain(rules, counts.totals[node], buffers.lefts[origin])
                 if missing_gain > best:
@@ -150,7 +153,7 @@ def _queue_columns(
 
 
 @part
-def _halve_runs(rules: Rules, facts: Node, buffers: Buffers, queued: int, best: float) -> tuple[int, float]:
+def halve_runs(rules: Rules, facts: Node, buffers: Buffers, queued: int, best: float) -> tuple[int, float]:
     """Work through the queue, and move the single cells that are left to its front. Returns how many, and the best
     gain at a boundary."""
     lefts, runs = buffers
@@ -162,18 +165,18 @@ def _halve_runs(rules: Rules, facts: Node, buffers: Buffers, queued: int, best: 
         if not may_pass(rules, facts, lefts[start], lefts[end], bar_for(facts, best)):
             continue
         if end - start == 1:
-            _put(runs[survivors], column, origin, start, end)
+            put_run(runs[survivors], column, origin, start, end)
             survivors += 1
             continue
         middle = (start + end) >> 1
         if lefts[start, ROWS] < lefts[middle, ROWS] < lefts[end, ROWS]:  # else it has been tried
             best = max(best, gain(rules, facts.total, lefts[middle]))
-        _put(runs[queued], column, origin, start, middle)
-        _put(runs[queued + 1], column, origin, middle, end)
+        put_run(runs[queued], column, origin, start, middle)
+        put_run(runs[queued + 1], column, origin, middle, end)
         queued += 2
     return survivors, best
 
 
 @part
-def _put(run: Record, column: int, origin: int, start: int, end: int) -> None:
+def put_run(run: Record, column: int, origin: int, start: int, end: int) -> None:
     run["column"], run["origin"], run["start"], run["end"] = column, origin, start, end

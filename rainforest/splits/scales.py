@@ -4,9 +4,13 @@ A node is counted before its own targets and weights are known, so it takes its 
 showed. If they prove far smaller, as when an outlier has just been split off, it is rescaled and counted again.
 """
 
+import math
+from typing import Any, NamedTuple
+
 import numpy as np
 
-from rainforest.runtime.arrays import Array
+from rainforest.runtime.arrays import Array, Record
+from rainforest.runtime.jit import kernel, part
 from rainforest.splits.sums import ABOVE, BELOW, LANES, ROWS, WEIGHT, Layout
 
 SUM_BITS = 52
@@ -28,47 +32,84 @@ SCALE = np.dtype(
         ("centre", np.float64),
         ("weight", np.float64),  # a power of two; a row weighs weight * this, rounded, and at least 1
         ("square", np.float64),  # a power of two, times which a squared distance takes no more bits than a distance
-        ("spread_bits", np.int64),  # of the extent that the scale was made for
+        ("root_weight", np.float64),  # in the user's units; gains are given for each unit of it
+        ("spread_bits", np.int32),  # of the extent that the scale was made for
+        ("tree", np.int32),  # among those that share a pass, each of which has its own weights
     ]
 )
 
 
-def first_scale(heaviest: float | None) -> Array:
-    """A scale at which no row weighs more than 1, to `rescale` from."""
+class Review(NamedTuple):
+    """What the sums and extents of some nodes show, by node."""
+
+    scales: Array  # that would suit them best
+    too_coarse: Array  # whether their own are
+    values: Array
+    reaches: Array
+
+
+def first_scales(heaviest: float | None, trees: int) -> Array:
+    """Scales at which no row weighs more than 1, to renew."""
     exponent = 0 if heaviest is None else min(-np.frexp(heaviest)[1], GREATEST_EXPONENT)
-    return np.array([(1, 0, np.ldexp(1.0, exponent), 0, 0)], SCALE)
+    return np.array([(1, 0, np.ldexp(1.0, exponent), 0, 1, 0, tree) for tree in range(trees)], SCALE)
 
 
-def rescale(layout: Layout, old: Array, sums: Array, extents: Array) -> Array:
-    """The finest scales at which no sum reaches 2**53, for nodes with these sums in their `old` scales."""
-    scales = old.copy()
+def review(layout: Layout, scales: Array, sums: Array, extents: Array) -> Review:
+    nodes = len(scales)
+    result = Review(scales.copy(), np.empty(nodes, bool), np.empty((nodes, layout.values)), np.empty((nodes, 2)))
+    _review(layout, sums, extents, result)
+    return result
+
+
+@kernel
+def _review(layout: Layout, sums: Array, extents: Array, out: Review) -> None:
+    for node in range(len(sums)):
+        scale = out.scales[node]
+        out.too_coarse[node] = is_too_coarse(layout, scale, sums[node], extents[node])
+        write_values(layout, scale, sums[node], extents[node], out.values[node])
+        write_reach(layout, scale, extents[node], out.reaches[node])
+        renew(layout, scale, sums[node], extents[node])
+
+
+@part
+def renew(layout: Layout, scale: Record, sums: Array, extent: Array) -> None:
+    """Change the scale in which a node has these sums to the finest at which no sum reaches 2**53."""
     if layout.weighted:
-        scales["weight"] = _weight_scales(old, sums)
+        scale["weight"] = _weight_scale(scale, sums)
     if layout.regression:
-        spread_bits = scales["spread_bits"] = _spread_bits(extents)
-        fraction_bits = 0 if layout.weighted else SUM_BITS - np.frexp(sums[:, ROWS])[1]
-        scales["target"] = np.ldexp(1.0, fraction_bits - spread_bits)
-        scales["square"] = np.ldexp(1.0, -fraction_bits)
-        step = np.ldexp(1.0, spread_bits - CENTRE_BITS)
-        centres = np.rint(mean_targets(old, sums, extents) / step) * (step * scales["target"])
-        scales["centre"] = np.clip(centres, extents[:, LOW] * scales["target"], extents[:, HIGH] * scales["target"])
-    return scales
+        mean, spread_bits = _mean_target(scale, sums, extent), _spread_bits(extent)
+        fraction_bits = 0 if layout.weighted else SUM_BITS - _bits(sums[ROWS])
+        target, step = math.ldexp(1.0, fraction_bits - spread_bits), math.ldexp(1.0, spread_bits - CENTRE_BITS)
+        scale["target"], scale["square"], scale["spread_bits"] = target, math.ldexp(1.0, -fraction_bits), spread_bits
+        scale["centre"] = min(max(np.rint(mean / step) * (step * target), extent[LOW] * target), extent[HIGH] * target)
 
 
-def is_too_coarse(layout: Layout, scales: Array, sums: Array, extents: Array) -> Array:
-    coarse = np.zeros(len(scales), bool)
-    if layout.regression:
-        coarse |= scales["spread_bits"] - _spread_bits(extents) > MOST_BITS_LOST
-    if layout.weighted:
-        coarse |= _weight_scales(scales, sums) / 2**MOST_BITS_LOST > scales["weight"]
-    return coarse
+@part
+def is_too_coarse(layout: Layout, scale: Record, sums: Array, extent: Array) -> bool:
+    if layout.regression and scale["spread_bits"] - _spread_bits(extent) > MOST_BITS_LOST:
+        return True
+    return layout.weighted and _weight_scale(scale, sums) / 2**MOST_BITS_LOST > scale["weight"]
 
 
-def mean_targets(scales: Array, sums: Array, extents: Array) -> Array:
-    distances = (sums[:, LANES + ABOVE] - sums[:, LANES + BELOW]) / sums[:, WEIGHT]
-    low, high = (extents[:, end] * scales["target"] for end in (LOW, HIGH))
-    means = np.clip(scales["centre"] + distances, low, high) / scales["target"]
-    return np.where(extents[:, LOW] == extents[:, HIGH], extents[:, LOW], means)
+@part
+def write_values(layout: Layout, scale: Record, sums: Array, extent: Array, out: Array) -> None:
+    """What a node predicts: its mean, or each class's share."""
+    for at in range(len(out)):
+        out[at] = _mean_target(scale, sums, extent) if layout.regression else sums[LANES + at] / sums[WEIGHT]
+
+
+@part
+def write_reach(layout: Layout, scale: Record, extent: Array, out: Array) -> None:
+    """For each lane of regression, the most amount that a row can add for each unit of its weight."""
+    above = max(extent[HIGH] * scale["target"] - scale["centre"], 0.0)
+    below = max(scale["centre"] - extent[LOW] * scale["target"], 0.0)
+    # Rounding adds a half, and at most doubles.
+    out[ABOVE], out[BELOW] = (2 * above, 2 * below) if layout.weighted else (above + 0.5, below + 0.5)
+
+
+def real_gain(scale: Any, gain: Any) -> Any:
+    """In the user's units, of one split or of an array of them."""
+    return gain / (scale["weight"] * scale["root_weight"]) / scale["target"] / scale["target"]
 
 
 def squared_errors(scales: Array, sums: Array, squares: Array) -> Array:
@@ -77,22 +118,28 @@ def squared_errors(scales: Array, sums: Array, squares: Array) -> Array:
     return np.maximum(squares / scales["square"] - signed * signed / sums[:, WEIGHT], 0)
 
 
-def reaches(layout: Layout, scales: Array, extents: Array) -> Array:
-    """For each node and lane of regression, the most amount that a row can add for each unit of its weight."""
-    above = extents[:, HIGH] * scales["target"] - scales["centre"]
-    below = scales["centre"] - extents[:, LOW] * scales["target"]
-    distances = np.maximum(np.stack([above, below], axis=1), 0)
-    return 2 * distances if layout.weighted else distances + 0.5  # rounding adds a half, and at most doubles
+@part
+def _mean_target(scale: Record, sums: Array, extent: Array) -> float:
+    if extent[LOW] == extent[HIGH]:
+        return extent[LOW]
+    mean = scale["centre"] + (sums[LANES + ABOVE] - sums[LANES + BELOW]) / sums[WEIGHT]
+    return min(max(mean, extent[LOW] * scale["target"]), extent[HIGH] * scale["target"]) / scale["target"]
 
 
-def _weight_scales(old: Array, sums: Array) -> Array:
-    """They follow the total weight, not the greatest, so that one heavy row costs the others few bits."""
-    most_weight = sums[:, WEIGHT] + sums[:, ROWS]  # each row may have been rounded down
-    exponents = np.frexp(old["weight"])[1] - 1 + SUM_BITS - np.frexp(most_weight)[1]
-    return np.ldexp(1.0, np.minimum(exponents, GREATEST_EXPONENT))
+@part
+def _weight_scale(old: Record, sums: Array) -> float:
+    """It follows the total weight, not the greatest, so that one heavy row costs the others few bits."""
+    most_weight = sums[WEIGHT] + sums[ROWS]  # each row may have been rounded down
+    return math.ldexp(1.0, min(_bits(old["weight"]) - 1 + SUM_BITS - _bits(most_weight), GREATEST_EXPONENT))
 
 
-def _spread_bits(extents: Array) -> Array:
+@part
+def _spread_bits(extent: Array) -> int:
     """The exponent of a power of two above the range of the targets."""
-    half_spread = extents[:, HIGH] / 2 - extents[:, LOW] / 2  # the whole may overflow
-    return np.where(half_spread > 0, np.maximum(np.frexp(half_spread)[1] + 1, LEAST_SPREAD_BITS), NO_SPREAD_BITS)
+    half_spread = extent[HIGH] / 2 - extent[LOW] / 2  # the whole may overflow
+    return max(_bits(half_spread) + 1, LEAST_SPREAD_BITS) if half_spread > 0 else NO_SPREAD_BITS
+
+
+@part
+def _bits(number: float) -> int:
+    return math.frexp(number)[1]

@@ -32,6 +32,7 @@ SPLIT = np.dtype(
         ("first_category", np.int64),  # its run of `Splits.categories`
         ("stop_category", np.int64),
         ("children", np.int64),  # over 2 if each category has its own, in order; missing values then have the last
+        ("heaviest", np.int64),  # the first child with the most weight
         ("discount", np.float64),  # that was taken off the gain
         ("information", np.float64),  # in the split itself, if each column's best is sought
     ]
@@ -115,7 +116,7 @@ def _choose_splits(
                 _try_branches(rules, total, work, length, column, test, splits)
             else:
                 discount = counts.discounts[node] * (length - 1) * (length - 1 > FULL_SEARCH_LEVELS)
-                _try_categories(rules, total, work, length, column, discount, test, left, splits.categories)
+                try_categories(rules, total, work, length, column, discount, test, left, splits.categories)
         if rules.by_column and test["children"] == 2:
             test["information"] = information(left[WEIGHT], total) + information(total[WEIGHT] - left[WEIGHT], total)
         used = test["stop_category"]
@@ -167,7 +168,7 @@ def _sum_rows(work: Workspace, last_row: int, missing: int, out: Array) -> None:
 
 
 @part
-def _try_categories(
+def try_categories(
     rules: Rules,
     total: Array,
     work: Workspace,

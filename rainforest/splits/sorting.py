@@ -7,46 +7,71 @@ import numpy as np
 from numba import int64, uint64
 
 from rainforest.data.codebook import distance
+from rainforest.runtime import vectors
 from rainforest.runtime.arrays import Array, allocate
 from rainforest.runtime.jit import kernel, part
 
 RADIX_BITS = 11
 SHORT_RUN = 24  # left to insertion sort
+RANK_BITS = 7
+RANKED_ITEMS = 1 << RANK_BITS
 
 
 class Buffers(NamedTuple):
     spare: Array  # like the items
     counts: Array
     stack: Array  # (start, stop) of each run that is still to sort
+    tagged: Array
+    ranks: Array
+
+
+def make_buffers(items: int) -> Buffers:
+    counts, stack = np.empty((1 << RADIX_BITS) + 1, np.int64), np.empty((items // SHORT_RUN + 1, 2), np.int64)
+    return Buffers(allocate((items, 2), np.int64), counts, stack, *np.zeros((2, RANKED_ITEMS), np.int32))
 
 
 def order_by(groups: Array, keys: Array) -> Array:
     """The positions in order of group, and then of key."""
     items = allocate((len(keys), 2), np.int64)  # (value, position)
-    stack = np.empty((len(keys) // SHORT_RUN + 1, 2), np.int64)
-    _order_by(
-        groups, keys, items, Buffers(allocate(items.shape, np.int64), np.empty((1 << RADIX_BITS) + 1, np.int64), stack)
-    )
+    _order_by(groups, keys, items, make_buffers(len(keys)))
     return items[:, 1].copy()
+
+
+@part
+def sort_few(codes: Array, positions: Array, items: Array, buffers: Buffers) -> bool:
+    """Write the items of up to RANKED_ITEMS positions, and say whether any codes are equal. To compare all pairs,
+    many at once, is quicker than to mispredict a branch for each item."""
+    tagged, ranks = buffers.tagged, buffers.ranks
+    for at in range(len(positions)):
+        tagged[at] = int64(codes[positions[at]]) << RANK_BITS | at
+    for first in range(0, len(positions), vectors.WIDTH):
+        vectors.count_below(tagged, len(positions), first, ranks)
+    for at in range(len(positions)):
+        rank, code, position = uint64(ranks[at]), tagged[at] >> RANK_BITS, positions[at]
+        items[rank, 0], items[rank, 1] = code, position
+    has_ties, previous = False, -1
+    for at in range(len(positions)):
+        has_ties, previous = has_ties | (items[at, 0] == previous), items[at, 0]
+    return has_ties
 
 
 @kernel
 def _order_by(groups: Array, keys: Array, items: Array, buffers: Buffers) -> None:
     for at in range(len(items)):
         items[at, 0], items[at, 1] = groups[at], at
-    _sort(items, buffers)
+    sort(items, buffers)
     start = 0
     while start < len(items):
         stop, group = start, items[start, 0]
         while stop < len(items) and items[stop, 0] == group:
             items[stop, 0] = keys[items[stop, 1]]
             stop += 1
-        _sort(items[start:stop], buffers)
+        sort(items[start:stop], buffers)
         start = stop
 
 
 @part
-def _sort(items: Array, buffers: Buffers) -> None:
+def sort(items: Array, buffers: Buffers) -> None:
     stack, counts = buffers.stack, buffers.counts
     stack[0, 0], stack[0, 1] = 0, len(items)
     waiting = int64(len(items) > SHORT_RUN)

@@ -9,7 +9,7 @@ weight unless it follows from the rest. *Sums* are the one form that the search 
 lanes. All are whole numbers below 2**53, so floats add them exactly and in any order.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -74,7 +74,7 @@ def is_empty(cell: Array) -> bool:
 
 
 @part
-def clear(sums: Array) -> None:
+def clear(sums: Any) -> None:
     for at in range(len(sums)):
         sums[at] = 0
 

@@ -57,7 +57,7 @@ def list_values(
     """Fill the workspace's table in order of key, from the pair's tallied entries. Returns its length."""
     start, stop = cell_range(counts.grid, node, column)
     layout = counts.layout
-    length = _open_row(work, 0, 0, True)
+    length = open_row(work, 0, 0, True)
     set_sum(work.sums[0], work.sums[0], layout, counts.concise[start + MISSING_CELL])
     at = 0
     for cell in range(start + 1, stop):
@@ -65,23 +65,23 @@ def list_values(
             while at < len(entries) and entries[at, PLACE] >> LANE_BITS == cell:
                 entry = entries[at]
                 if at == 0 or entry[KEY] != entries[at - 1, KEY]:
-                    length = _open_row(work, length, entry[KEY], True)
+                    length = open_row(work, length, entry[KEY], True)
                 add_amount(work.sums[length - 1], layout, entry[PLACE] & LANE_MASK, entry[AMOUNT])
                 add_extras(work.sums[length - 1], layout, entry, EXTRAS)
                 at += 1
             continue
         if states[cell] == KNOWN:
-            length = _open_row(work, length, key_of_cell(book, counts.grid, node, column, cell - start)[1], True)
+            length = open_row(work, length, key_of_cell(book, counts.grid, node, column, cell - start)[1], True)
         elif work.exact[length - 1]:
             if is_empty(counts.concise[cell]):
                 continue
-            length = _open_row(work, length, 0, False)
+            length = open_row(work, length, 0, False)
         set_sum(work.sums[length - 1], work.sums[length - 1], layout, counts.concise[cell])
     return length
 
 
 @part
-def _open_row(work: Workspace, length: int, key: int, exact: bool) -> int:
+def open_row(work: Workspace, length: int, key: int, exact: bool) -> int:
     clear(work.sums[length])
     work.keys[length], work.exact[length] = key, exact
     return length + 1

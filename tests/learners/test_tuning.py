@@ -11,7 +11,7 @@ from tables import fit, random_problem, refusal, saved_bytes
 
 import rainforest
 from rainforest.data.folds import Folds
-from rainforest.learners import fitting, run
+from rainforest.learners import run, tree
 from rainforest.runtime.store import Lost
 
 RNG = np.random.default_rng(0)
@@ -65,7 +65,7 @@ def test_balancing_never_touches_the_held_out_rows(balance):
 def test_a_search_reads_once_and_shares_trees(grid, trees, monkeypatch, tmp_path):
     with monkeypatch.context() as patch:
         reads = on_calls(patch, run, "outline_dataset", range(99), lambda: None)
-        fits = on_calls(patch, fitting, "Coordinator", range(99), lambda: None)
+        fits = on_calls(patch, tree, "Coordinator", range(99), lambda: None)
         result = rainforest.tune(TABLE, "y", grid, folds=3, metric="auc", **QUIET)
     assert (len(reads), len(fits)) == (1, 3 * trees + 1)
     for options, scores in result.results:
@@ -94,8 +94,8 @@ def test_a_loss_keeps_the_folds_that_are_done(monkeypatch):
         raise Lost
 
     expected = rainforest.cross_validate(TABLE, "y", **QUIET)
-    on_calls(monkeypatch, fitting, "Coordinator", {3}, lose)
-    fits = on_calls(monkeypatch, fitting, "Coordinator", range(99), lambda: None)
+    on_calls(monkeypatch, tree, "Coordinator", {3}, lose)
+    fits = on_calls(monkeypatch, tree, "Coordinator", range(99), lambda: None)
     assert rainforest.cross_validate(TABLE, "y", **QUIET) == expected and len(fits) == 6
 
 

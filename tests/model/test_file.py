@@ -99,6 +99,8 @@ def test_a_later_format_asks_for_an_upgrade(tmp_path, monkeypatch):
         lambda tree: np.put(tree.nodes["feature"], [0, -1], [-1, 0]),  # a node that is its own descendant
         lambda tree: np.put(tree.nodes["feature"], 0, 9),
         lambda tree: np.put(tree.nodes["missing"], 0, 2),
+        lambda tree: np.put(tree.nodes["heaviest"], 0, 2),
+        lambda tree: (np.put(tree.nodes["feature"], -1, 0), np.put(tree.nodes["children"], -1, 2)),
         lambda tree: np.put(tree.branches, 0, 2),
         lambda tree: np.put(tree.categories, 0, 99),
     ],
@@ -106,7 +108,7 @@ def test_a_later_format_asks_for_an_upgrade(tmp_path, monkeypatch):
 def test_a_bad_tree_with_a_right_checksum_is_refused(spoil, model, tmp_path):
     tree = join_stretches(list(model._file.stretches()))
     spoil(tree)
-    file.write_model(*model._file.header[:3], [tree], 1 << 20, tmp_path).save(tmp_path / "spoilt.rf")
+    file.write_model(model._file.header, [tree], 1 << 20, tmp_path).save(tmp_path / "spoilt.rf")
     with pytest.raises(RainforestError, match="not a whole rainforest model"):
         rainforest.load(tmp_path / "spoilt.rf")
 

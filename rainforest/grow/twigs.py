@@ -1,0 +1,295 @@
+"""Growing small nodes depth first, so that their rows stay in cache. One call settles thousands of them.
+
+It takes each node through the same steps as `Grower` does a level, to the same result.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import int64, uint64
+
+from rainforest.data.blocks import Block
+from rainforest.data.codebook import Codebook
+from rainforest.grow.frontier import Frontier
+from rainforest.grow.job import Job
+from rainforest.grow.records import Records
+from rainforest.grow.routing import Placement, Routes, part_in_two
+from rainforest.model.tree import LEFT, RIGHT
+from rainforest.runtime.arrays import Array, Record, allocate
+from rainforest.runtime.hashing import mix
+from rainforest.runtime.jit import kernel, part
+from rainforest.runtime.memory import breathe
+from rainforest.splits import direct
+from rainforest.splits.bounds import study
+from rainforest.splits.counting import Shares, weigh_rows
+from rainforest.splits.criteria import NO_GAIN, Rules
+from rainforest.splits.drawing import shuffle, unshuffle
+from rainforest.splits.scales import HIGH, LOW, SCALE, is_too_coarse, real_gain, renew, write_reach, write_values
+from rainforest.splits.search import SPLIT
+from rainforest.splits.sums import LANES, ROWS, WEIGHT, Layout, add, clear, set_sum
+
+GATHERED = 8  # columns at a time
+TILE_ROWS = 128  # whose codes stay in the nearest cache while those columns are picked from them
+MOST_WAITING = 64  # beside the roots: the smaller child goes first, so each has twice the rows of the next
+CALL_NODES, CALL_VALUES = 1 << 15, 1 << 25  # a kernel does not see Ctrl-C
+
+WAITING = np.dtype([(name, np.int64) for name in ("id", "start", "stop", "depth")] + [("path", np.uint64)])
+
+_real_gain = part(real_gain)
+
+
+class Sheet(NamedTuple):
+    """A block, and its codes as rows x columns: a node of few rows then touches few lines of memory."""
+
+    block: Block
+    codes: Array
+
+
+class Terms(NamedTuple):
+    """What the kernel needs of a job."""
+
+    rules: Rules
+    layout: Layout
+    max_depth: int
+    min_split_rows: int
+    least_gain: float
+    round_columns: int
+
+
+class Stack(NamedTuple):
+    nodes: Array  # WAITING
+    scales: Array
+
+
+class Settled(NamedTuple):
+    """Room for the nodes of one call, and for their splits."""
+
+    ids: Array
+    rows: Array
+    weights: Array
+    values: Array
+    routes: Routes
+    gains: Array
+
+
+class Tools(NamedTuple):
+    """Scratch memory."""
+
+    shares: Shares
+    codes: Array  # GATHERED x rows
+    order: Array  # of the columns
+    rights: Array
+    branches: Array
+    cell: Array
+    total: Array
+    extent: Array
+    reach: Array
+
+
+def sheet_of(block: Block) -> Sheet:
+    _transpose(block.codes, codes := allocate(block.codes.shape[::-1], np.uint16))
+    return Sheet(block, codes)
+
+
+class Twigs:
+    """The subtrees of some nodes of a sheet."""
+
+    def __init__(self, job: Job, sheet: Sheet, roots: Frontier, placement: Placement) -> None:
+        self._job, self._sheet, self._rows, self._count = job, sheet, placement.rows, len(roots)
+        layout, rows, levels = job.layout, int(roots.rows.max()), job.most_levels
+        self._terms = Terms(job.rules, layout, job.max_depth, job.min_split_rows, job.least_gain, job.round_columns)
+        self._stack = Stack(*(np.zeros(len(roots) + MOST_WAITING, kind) for kind in (WAITING, SCALE)))
+        self._stack.scales[: len(roots)], waiting = roots.scales, self._stack.nodes[: len(roots)]
+        waiting["depth"], waiting["path"], (waiting["start"], waiting["stop"]) = (
+            roots.depths,
+            roots.paths,
+            placement.ranges.T,
+        )
+        self._desk = direct.make_desk(rows, min(job.limits.twig_cells, rows + 2), levels, layout)
+        self._tools = Tools(
+            Shares(allocate((rows,), np.uint16), allocate((rows,), np.int64), allocate((rows,), np.int64)),
+            allocate((min(GATHERED, job.round_columns), rows), np.uint16),
+            np.arange(len(job.types)),
+            allocate((rows,), np.uint32),
+            np.empty(levels, np.int32),
+            np.empty(layout.lanes + 2, np.int64),
+            np.empty(LANES + layout.lanes),
+            np.zeros(2),
+            np.empty(2),
+        )
+
+    def __len__(self) -> int:
+        """The nodes that wait."""
+        return self._count
+
+    def grow_piece(self) -> Records:
+        """Go on until the records are full. Their roots are the nodes that were waiting."""
+        job, records = self._job, Records(self._count)
+        self._stack.nodes["id"][: self._count] = np.arange(self._count)
+        while self._count and records.nbytes <= job.limits.record_bytes:
+            breathe()
+            out = self._room()
+            facts = self._sheet, job.book, self._terms, self._rows, self._stack, self._desk, self._tools
+            self._count, nodes, splits, named = _grow(*facts, self._count, records.born, out)
+            records.add(out.ids[:nodes], out.rows[:nodes], out.weights[:nodes], out.values[:nodes])
+            parents, tests, categories = out.routes
+            routes = Routes(parents[:splits], tests[:splits], categories[:named].copy())
+            records.add_splits(routes, out.gains[:splits], out.gains[:splits])
+        return records
+
+    @property
+    def waiting(self) -> Array:
+        """Their ids in the last piece."""
+        return self._stack.nodes["id"][: self._count].copy()
+
+    def _room(self) -> Settled:
+        job, values = self._job, self._job.layout.values
+        fitting = job.limits.record_bytes // 4 // (SPLIT.itemsize + 8 * (5 + values))
+        nodes = max(min(CALL_NODES, fitting, 2 * len(self._rows)), 1)
+        categories = allocate((min(job.most_levels, len(self._rows)) + 4 * nodes * bool(job.most_levels),), np.int32)
+        ids, rows, parents = allocate((3, nodes), np.int64)
+        weights, gains = allocate((2, nodes), np.float64)
+        routes = Routes(parents, allocate((nodes,), SPLIT), categories)
+        return Settled(ids, rows, weights, allocate((nodes, values), np.float64), routes, gains)
+
+
+@kernel
+def _grow(
+    sheet: Sheet,
+    book: Codebook,
+    terms: Terms,
+    rows: Array,
+    stack: Stack,
+    desk: direct.Desk,
+    tools: Tools,
+    waiting: int,
+    born: int,
+    out: Settled,
+) -> tuple[int, int, int, int]:
+    """Settle nodes from the top of the stack. Returns how many still wait; and the nodes, splits and categories
+    that it wrote."""
+    nodes = splits = named = values = 0
+    most_named = len(out.routes.categories) - len(desk.table.keys) + 1
+    while waiting and nodes < len(out.ids) and named <= most_named and values < CALL_VALUES:
+        waiting -= 1
+        node, scale, test = stack.nodes[waiting], stack.scales[waiting], out.routes.tests[splits]
+        own = rows[node["start"] : node["stop"]]
+        _measure(sheet.block, terms.layout, scale, own, tools)
+        out.ids[nodes], out.rows[nodes], out.weights[nodes] = (
+            node["id"],
+            len(own),
+            tools.total[WEIGHT] / scale["weight"],
+        )
+        write_values(terms.layout, scale, tools.total, tools.extent, out.values[nodes])
+        nodes += 1
+        if node["depth"] >= terms.max_depth or len(own) < terms.min_split_rows or _is_pure(terms.layout, tools):
+            continue
+        write_reach(terms.layout, scale, tools.extent, tools.reach)
+        test["first_category"] = named
+        values += len(own) * _search(sheet, book, terms, node["path"], own, desk, tools, test, out.routes.categories)
+        out.gains[splits], out.routes.parents[splits] = _real_gain(scale, test["gain"]), node["id"]
+        if test["gain"] == NO_GAIN or out.gains[splits] < terms.least_gain:
+            continue
+        test["heaviest"] = LEFT if 2 * desk.best.left[WEIGHT] >= tools.total[WEIGHT] else RIGHT
+        codes = sheet.codes[:, test["column"]]
+        part_in_two(sheet.block, book, codes, test, out.routes.categories, tools.branches, own, tools.rights)
+        _push_children(terms.layout, stack, waiting, born + 2 * splits, desk.best.left, tools)
+        waiting, splits, named = waiting + 2, splits + 1, test["stop_category"]
+    return waiting, nodes, splits, named
+
+
+@part
+def _measure(block: Block, layout: Layout, scale: Record, rows: Array, tools: Tools) -> None:
+    """Write the rows' shares, total and extent, in a scale that is fine enough."""
+    while True:
+        clear(tools.cell)
+        clear(tools.total)
+        if layout.regression:
+            tools.extent[LOW], tools.extent[HIGH] = np.inf, -np.inf
+        weigh_rows(block, layout, scale, rows, tools.shares, tools.cell, tools.extent)
+        set_sum(tools.total, tools.total, layout, tools.cell)
+        if not is_too_coarse(layout, scale, tools.total, tools.extent):
+            return
+        renew(layout, scale, tools.total, tools.extent)
+
+
+@part
+def _is_pure(layout: Layout, tools: Tools) -> bool:
+    if layout.regression:
+        return tools.extent[LOW] == tools.extent[HIGH]
+    classes = 0
+    for lane in range(LANES, len(tools.total)):
+        classes += tools.total[lane] > 0
+    return classes == 1
+
+
+@part
+def _search(
+    sheet: Sheet,
+    book: Codebook,
+    terms: Terms,
+    path: int,
+    rows: Array,
+    desk: direct.Desk,
+    tools: Tools,
+    test: Record,
+    categories: Array,
+) -> int:
+    """Write the best split of the first round of columns that has one. Returns how many columns it tried."""
+    block, order, choice = sheet.block, tools.order, desk.best.choices[0]
+    node, choice["gain"] = study(terms.rules, tools.total, tools.reach), NO_GAIN
+    first = tried = round_end = 0
+    while tried < round_end or (tried < len(order) and choice["gain"] == NO_GAIN):
+        if tried == round_end:
+            round_end = min(tried + terms.round_columns, len(order))
+            shuffle(path, order, tried, round_end if terms.round_columns < len(order) else 0)
+        first, tried = tried, min(tried + len(tools.codes), round_end)
+        _gather(sheet.codes, rows, order[first:tried], tools.codes)
+        for at in range(first, tried):
+            column = direct.Column(order[at], rows, tools.codes[at - first, : len(rows)])
+            direct.try_column(
+                block, book, terms.rules, terms.layout, node, tools.shares, column, desk, test, categories
+            )
+        for at in range(first, tried):  # while its codes are at hand
+            if choice["gain"] != NO_GAIN and choice["column"] == order[at] and not book.categorical[order[at]]:
+                column = direct.Column(order[at], rows, tools.codes[at - first, : len(rows)])
+                direct.write_threshold(block, book, column, choice, test)
+    unshuffle(order, tried)
+    test["gain"] = choice["gain"]
+    return tried
+
+
+@part
+def _gather(codes: Array, rows: Array, columns: Array, out: Array) -> None:
+    for first in range(0, len(rows), TILE_ROWS):
+        tile = rows[first : first + TILE_ROWS]
+        for slot in range(len(columns)):
+            column, gathered = uint64(columns[slot]), out[slot, first:]
+            for at in range(len(tile)):
+                gathered[at] = codes[tile[at], column]
+
+
+@part
+def _push_children(layout: Layout, stack: Stack, at: int, first_id: int, left: Array, tools: Tools) -> None:
+    """Replace the node at this place, whose rows have been parted, by its children."""
+    parent, middle = stack.nodes[at], stack.nodes[at]["start"] + int64(left[ROWS])
+    start, stop, depth, path = parent["start"], parent["stop"], parent["depth"], parent["path"]
+    stack.scales[at + 1] = stack.scales[at]
+    add(tools.total, left, -1.0)
+    smaller = LEFT if left[ROWS] < tools.total[ROWS] else RIGHT
+    for branch in (LEFT, RIGHT):
+        place = at + (branch == smaller)
+        child = stack.nodes[place]
+        child["id"], child["depth"], child["path"] = first_id + branch, depth + 1, mix(path + uint64(branch))
+        child["start"], child["stop"] = (start, middle) if branch == LEFT else (middle, stop)
+        renew(layout, stack.scales[place], left if branch == LEFT else tools.total, tools.extent)
+
+
+@kernel
+def _transpose(codes: Array, out: Array) -> None:
+    for first in range(0, len(out), TILE_ROWS):
+        tile = out[first : first + TILE_ROWS]
+        for column in range(len(codes)):
+            own = codes[column, first:]
+            for at in range(len(tile)):
+                tile[at, column] = own[at]

@@ -1,0 +1,129 @@
+"""A model as rows walk it: in pages of consecutive nodes, so that it need not fit in memory, nor any one tree."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from rainforest.model.file import GROUP_BYTES, ModelFile
+from rainforest.model.header import Header
+from rainforest.model.shape import Numbering
+from rainforest.model.tree import LEAF, Tree
+from rainforest.runtime.arrays import Array, Record, join_records, offsets
+from rainforest.runtime.jit import kernel, part
+from rainforest.runtime.memory import MIB
+
+PAGE_BYTES = 5 * MIB  # and up to a row group's more
+
+ORDERED, SUBSETS, BRANCHES, PURE_LEAF, MIXED_LEAF = range(5)
+
+# All that most rows need of a node, four to a line of cache.
+STEP = np.dtype(
+    [
+        ("threshold", np.int64),  # at a leaf, the bits of its mean or of its greatest share
+        ("to_child", np.uint32),  # how far on the first is. At a leaf it is 0, so the walk needs no branch
+        ("input", np.uint16),  # at a leaf, the class of that share
+        ("missing", np.int8),  # a branch, or UNSEEN
+        ("kind", np.uint8),
+    ]
+)
+DETAIL = np.dtype([("start", np.uint32), ("count", np.uint32), ("heaviest", np.uint32)])  # of categories, or shares
+SHARE = np.dtype([("share", np.float64), ("class", np.uint16)])
+
+
+class Page(NamedTuple):
+    steps: Array  # and then a leaf that stands for all later nodes
+    details: Array
+    categories: Array  # category << 1 | branch
+    shares: Array  # the lesser ones of mixed leaves
+    roots: Array  # of its trees; the first is below 0 if it lies in an earlier page
+    first_tree: int
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in (self.steps, self.details, self.categories, self.shares))
+
+
+def pages_bytes(header: Header) -> int:
+    shape = header.shape
+    lesser_shares = max(shape.leaf_values - shape.leaves, 0)
+    return (STEP.itemsize + DETAIL.itemsize) * shape.nodes + 4 * shape.categories + SHARE.itemsize * lesser_shares
+
+
+def one_page_bytes(header: Header) -> int:
+    return PAGE_BYTES + GROUP_BYTES + 4 * max(len(column.levels or ()) for column in header.features)
+
+
+def make_pages(file: ModelFile) -> Iterator[Page]:
+    inputs = np.zeros(len(file.header.features), np.uint16)
+    inputs[list(file.header.shape.tested)] = np.arange(len(file.header.shape.tested))
+    numbering, held = Numbering(), []
+    for stretch in file.stretches():
+        held.append(_to_page(stretch, numbering(stretch), inputs))
+        if sum(page.nbytes for page in held) >= PAGE_BYTES:
+            yield _joined(held)
+            held = []
+    if held:
+        yield _joined(held)
+
+
+def _to_page(stretch: Tree, places: Array, inputs: Array) -> Page:
+    count = len(places)
+    steps, details, shares = np.zeros(count, STEP), np.zeros(count, DETAIL), np.empty(stretch.values.size, SHARE)
+    used = _write_steps(
+        stretch.nodes, stretch.values.copy(), stretch.category_starts, places, inputs, steps, details, shares
+    )
+    roots = np.append(-places["node"][0], 1 + np.flatnonzero(places["node"][1:] == 0))
+    categories = stretch.categories << 1 | stretch.branches
+    return Page(steps, details, categories, shares[:used].copy(), roots, int(places["tree"][0]))
+
+
+def _joined(pages: list[Page]) -> Page:
+    steps, details, categories, shares, roots, first_trees = zip(*pages, strict=True)
+    befores = (offsets(list(map(len, own))).tolist() for own in (steps, categories, shares))
+    all_roots = [roots[0][roots[0] < 0]]
+    for page, nodes, named, lesser in zip(pages, *befores, strict=False):
+        page.details["start"] += np.where(page.steps["kind"] == MIXED_LEAF, lesser, named).astype(np.uint32)
+        all_roots.append(nodes + page.roots[page.roots >= 0])
+    steps += (np.array([(0, 0, 0, 0, PURE_LEAF)], STEP),)
+    arrays = join_records(steps), join_records(details), np.concatenate(categories), join_records(shares)
+    return Page(*arrays, np.concatenate(all_roots), first_trees[0])
+
+
+@kernel
+def _write_steps(
+    nodes: Array,
+    values: Array,
+    starts: Array,
+    places: Array,
+    inputs: Array,
+    steps: Array,
+    details: Array,
+    shares: Array,
+) -> int:
+    """Returns how many shares it wrote."""
+    used = 0
+    for at in range(len(nodes)):
+        node, step, detail = nodes[at], steps[at], details[at]
+        if node["feature"] == LEAF:
+            detail["start"], detail["count"] = used, _write_leaf(values[at], step, shares[used:])
+            used += detail["count"]
+            continue
+        detail["start"], detail["count"], detail["heaviest"] = starts[at], starts[at + 1] - starts[at], node["heaviest"]
+        step["threshold"], step["to_child"] = node["threshold"], places[at]["first_child"] - places[at]["node"]
+        step["input"], step["missing"] = inputs[node["feature"]], node["missing"]
+        step["kind"] = BRANCHES if node["children"] > 2 else SUBSETS if detail["count"] else ORDERED
+    return used
+
+
+@part
+def _write_leaf(values: Array, step: Record, shares: Array) -> int:
+    greatest = count = 0
+    for at in range(len(values)):
+        greatest = at if values[at] > values[greatest] else greatest
+    for at in range(len(values)):
+        shares[count]["share"], shares[count]["class"] = values[at], at
+        count += (values[at] != 0) & (at != greatest)
+    step["threshold"], step["input"] = np.float64(values[greatest]).view(np.int64), greatest
+    step["kind"] = MIXED_LEAF if count else PURE_LEAF
+    return count
