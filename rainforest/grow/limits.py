@@ -30,7 +30,7 @@ TWIG_PART, TWIG_CELLS_PART = 0.4, 0.1  # in the place of the passes and their bo
 MIN_SUBTREE_ROWS = 1 << 15  # less work than this is not worth sharing
 MAX_SUBTREE_ROWS = 1 << 19  # more do not stay in cache
 PARTS_PER_WORKER = 4
-MEAN_TWIG_ROWS = 128  # with more, subtraction pays, unless nodes draw their columns
+MEAN_TWIG_ROWS = 128  # with more, subtraction pays, where it can be used
 MOST_TWIG_CELLS = 1 << 13
 MOST_STAGE_NODES = 512  # in the level below
 CROWDED_BYTES = 8 * MIB  # of concise AVC sets, beyond which counting waits on memory
@@ -81,7 +81,7 @@ def limits_for(
         part_rows=fair_rows,
         category_rows=category_rows,
         twig_rows=min(int((share * TWIG_PART - sheet_bytes) / TWIG_ROW_BYTES), category_rows),
-        mean_twig_rows=math.inf if rules.by_column else MEAN_TWIG_ROWS,
+        mean_twig_rows=math.inf if rules.by_column or layout.extras else MEAN_TWIG_ROWS,
         twig_cells=min(max(int(share * TWIG_CELLS_PART / (cell + 2 * sums + 65)), 3), MOST_TWIG_CELLS),
     )
 

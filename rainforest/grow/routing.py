@@ -30,6 +30,15 @@ class Placement(NamedTuple):
     routed: int = 0  # how many of the tree's routes have been followed
 
 
+class Rule(NamedTuple):
+    """A two-way test, as a loop over rows keeps it at hand."""
+
+    by_category: bool
+    shared_code: int  # of values on both sides of the threshold
+    first: int
+    limit: int
+
+
 def catch_up(placement: Placement, block: Block, book: Codebook, history: Sequence[Routes]) -> Placement:
     """Follow the routes that the placement has not yet seen. This reorders its rows in place."""
     ranges = placement.ranges
@@ -58,74 +67,61 @@ def _route(
     for parent in range(len(ranges)):
         test, (start, stop) = routes.tests[parent], ranges[parent]
         own, first = rows[start:stop], first + test["children"]
+        mark_branches(test, routes.categories, branches)
         if test["children"] > 2:
-            for at in range(test["first_category"], test["stop_category"]):
-                branches[routes.categories[at] >> 1] = at - test["first_category"]
             _part_many_ways(block, book, test, branches, own, spare, start, children[first - test["children"] : first])
             continue
-        lefts = part_in_two(block, book, block.codes[test["column"]], test, routes.categories, branches, own, spare)
+        lefts = _part_in_two(block, book, test, branches, own, spare)
         children[first - 2, 0], children[first - 2, 1] = start, start + lefts
         children[first - 1, 0], children[first - 1, 1] = start + lefts, stop
 
 
 @part
-def part_in_two(
-    block: Block,
-    book: Codebook,
-    codes: Array,
-    test: Record,
-    categories: Array,
-    branches: Array,
-    rows: Array,
-    spare: Array,
-) -> int:
-    """Move the rows that go left to the front, keeping their order. Returns how many. `codes` are the test's column."""
-    if book.categorical[test["column"]]:
-        for named in categories[test["first_category"] : test["stop_category"]]:
-            branches[named >> 1] = named & 1
-        lefts = _part_by_category(block, book, codes, test, branches, rows, spare)
-    else:
-        lefts = _part_by_threshold(block, book, codes, test, rows, spare)
-    copy(rows[lefts:], spare[: len(rows) - lefts])
-    return lefts
+def mark_branches(test: Record, categories: Array, branches: Array) -> None:
+    """Write the branch of each category that the test names."""
+    for at in range(test["first_category"], test["stop_category"]):
+        branches[categories[at] >> 1] = categories[at] & 1 if test["children"] == 2 else at - test["first_category"]
 
 
 @part
-def _part_by_threshold(block: Block, book: Codebook, codes: Array, test: Record, rows: Array, rights: Array) -> int:
-    """The sides of a tile of rows are all found first, so that their waits on memory overlap."""
-    column = test["column"]
+def rule_of(test: Record) -> Rule:
     # Counted from `first` without a sign, the missing code is either the least or the greatest.
     first = MISSING_CODE if test["missing"] == LEFT else MISSING_CODE + 1
-    limit = uint64(test["left_code"] - first)
     shared_code = test["left_code"] if test["left_code"] == test["right_code"] else -1
-    lefts = uint64(0)
-    for start in range(0, len(rows), TILE_ROWS):
-        tile, sides = rows[start : start + TILE_ROWS], uint64(0)
+    return Rule(test["stop_category"] > test["first_category"], shared_code, first, uint64(test["left_code"] - first))
+
+
+@part
+def goes_left(block: Block, book: Codebook, test: Record, rule: Rule, branches: Array, row: int, code: int) -> bool:
+    if rule.by_category:
+        is_missing = code == MISSING_CODE
+        return (test["missing"] if is_missing else branches[key_of(block, book, test["column"], row, code)]) == LEFT
+    if code == rule.shared_code:
+        return key_of(block, book, test["column"], row, code) <= test["left_key"]
+    return uint64(code - rule.first) <= rule.limit
+
+
+@part
+def _part_in_two(block: Block, book: Codebook, test: Record, branches: Array, rows: Array, rights: Array) -> int:
+    """Returns how many go left."""
+    codes, rule, lefts = block.codes[test["column"]], rule_of(test), uint64(0)
+    for done in range(0, len(rows), TILE_ROWS):
+        tile, sides = rows[done : done + TILE_ROWS], uint64(0)
         for at in range(len(tile)):
-            row = tile[at]
-            code = codes[row]
-            left = uint64(code - first) <= limit
-            if code == shared_code:
-                left = key_of(block, book, column, row, code) <= test["left_key"]
-            sides |= uint64(left) << uint64(at)
-        for at in range(len(tile)):
-            rows[lefts] = rights[uint64(start + at) - lefts] = tile[at]
-            lefts += sides >> uint64(at) & uint64(1)
+            sides |= uint64(goes_left(block, book, test, rule, branches, tile[at], codes[tile[at]])) << uint64(at)
+        lefts = deal(rows, rights, done, len(tile), sides, lefts)
+    copy(rows[lefts:], rights[: len(rows) - int64(lefts)])
     return int64(lefts)
 
 
 @part
-def _part_by_category(
-    block: Block, book: Codebook, codes: Array, test: Record, branches: Array, rows: Array, rights: Array
-) -> int:
-    column, lefts = test["column"], uint64(0)
-    for at in range(len(rows)):
-        row = rows[at]
-        code = codes[row]
-        left = (test["missing"] if code == MISSING_CODE else branches[key_of(block, book, column, row, code)]) == LEFT
-        rows[lefts] = rights[uint64(at) - lefts] = row
-        lefts += uint64(left)
-    return int64(lefts)
+def deal(items: Array, rights: Array, done: int, count: int, sides: int, lefts: int) -> int:
+    """Move the next items to the front if their bit in `sides` is set, and else to `rights`. Returns the new `lefts`.
+    The sides are found beforehand, so that their waits on memory overlap."""
+    for at in range(uint64(done), uint64(done + count)):
+        items[lefts] = rights[at - lefts] = items[at]
+        lefts, sides = lefts + (sides & uint64(1)), sides >> uint64(1)
+    return lefts
 
 
 @part

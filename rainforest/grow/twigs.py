@@ -10,12 +10,13 @@ from numba import int64, uint64
 
 from rainforest.data.blocks import Block
 from rainforest.data.codebook import Codebook
+from rainforest.grow import routing
 from rainforest.grow.frontier import Frontier
 from rainforest.grow.job import Job
 from rainforest.grow.records import Records
-from rainforest.grow.routing import Placement, Routes, part_in_two
+from rainforest.grow.routing import Placement, Routes
 from rainforest.model.tree import LEFT, RIGHT
-from rainforest.runtime.arrays import Array, Record, allocate
+from rainforest.runtime.arrays import Array, Record, allocate, allocate_scattered, offsets, runs
 from rainforest.runtime.hashing import mix
 from rainforest.runtime.jit import kernel, part
 from rainforest.runtime.memory import breathe
@@ -26,9 +27,10 @@ from rainforest.splits.criteria import NO_GAIN, Rules
 from rainforest.splits.drawing import shuffle, unshuffle
 from rainforest.splits.scales import HIGH, LOW, SCALE, is_too_coarse, real_gain, renew, write_reach, write_values
 from rainforest.splits.search import SPLIT
-from rainforest.splits.sums import LANES, ROWS, WEIGHT, Layout, add, clear, set_sum
+from rainforest.splits.sums import LANES, ROWS, WEIGHT, Layout, add, clear, copy, set_sum
 
 GATHERED = 8  # columns at a time
+LINE_CODES = 32  # shorter rows are padded, so that none lies across two lines of cache
 TILE_ROWS = 128  # whose codes stay in the nearest cache while those columns are picked from them
 MOST_WAITING = 64  # beside the roots: the smaller child goes first, so each has twice the rows of the next
 CALL_NODES, CALL_VALUES = 1 << 15, 1 << 25  # a kernel does not see Ctrl-C
@@ -56,6 +58,13 @@ class Terms(NamedTuple):
     round_columns: int
 
 
+class Members(NamedTuple):
+    """Rows of the sheet, grouped by node. What each adds to a sum moves with it, to be read in order."""
+
+    rows: Array
+    facts: Block  # with labels, targets and weights only
+
+
 class Stack(NamedTuple):
     nodes: Array  # WAITING
     scales: Array
@@ -78,7 +87,8 @@ class Tools(NamedTuple):
     shares: Shares
     codes: Array  # GATHERED x rows
     order: Array  # of the columns
-    rights: Array
+    sides: Array  # a bit for each row
+    rights: Members
     branches: Array
     cell: Array
     total: Array
@@ -87,7 +97,9 @@ class Tools(NamedTuple):
 
 
 def sheet_of(block: Block) -> Sheet:
-    _transpose(block.codes, codes := allocate(block.codes.shape[::-1], np.uint16))
+    columns = len(block.codes)
+    width = 1 << (columns - 1).bit_length() if columns < LINE_CODES else columns
+    _transpose(block.codes, codes := allocate_scattered((block.rows, width), np.uint16))
     return Sheet(block, codes)
 
 
@@ -95,22 +107,30 @@ class Twigs:
     """The subtrees of some nodes of a sheet."""
 
     def __init__(self, job: Job, sheet: Sheet, roots: Frontier, placement: Placement) -> None:
-        self._job, self._sheet, self._rows, self._count = job, sheet, placement.rows, len(roots)
+        self._job, self._sheet, self._count = job, sheet, len(roots)
+        own = (
+            placement.rows[runs(*placement.ranges.T)] if len(roots) > 1 else placement.rows[slice(*placement.ranges[0])]
+        )
+        featureless = sheet.block._replace(**{name: getattr(sheet.block, name)[:0] for name in Block._fields[:3]})
+        self._members, ends = Members(own, featureless.take(own)), offsets(np.diff(placement.ranges)[:, 0])
         layout, rows, levels = job.layout, int(roots.rows.max()), job.most_levels
         self._terms = Terms(job.rules, layout, job.max_depth, job.min_split_rows, job.least_gain, job.round_columns)
         self._stack = Stack(*(np.zeros(len(roots) + MOST_WAITING, kind) for kind in (WAITING, SCALE)))
         self._stack.scales[: len(roots)], waiting = roots.scales, self._stack.nodes[: len(roots)]
-        waiting["depth"], waiting["path"], (waiting["start"], waiting["stop"]) = (
+        waiting["depth"], waiting["path"], waiting["start"], waiting["stop"] = (
             roots.depths,
             roots.paths,
-            placement.ranges.T,
+            ends[:-1],
+            ends[1:],
         )
-        self._desk = direct.make_desk(rows, min(job.limits.twig_cells, rows + 2), levels, layout)
+        everyone = np.arange(len(own), dtype=np.uint32)
+        self._desk = direct.make_desk(everyone, rows, min(job.limits.twig_cells, rows + 2), levels, layout)
         self._tools = Tools(
             Shares(allocate((rows,), np.uint16), allocate((rows,), np.int64), allocate((rows,), np.int64)),
             allocate((min(GATHERED, job.round_columns), rows), np.uint16),
             np.arange(len(job.types)),
-            allocate((rows,), np.uint32),
+            np.empty(rows // routing.TILE_ROWS + 1, np.uint64),
+            Members(allocate((rows,), np.uint32), featureless.blank(rows)),
             np.empty(levels, np.int32),
             np.empty(layout.lanes + 2, np.int64),
             np.empty(LANES + layout.lanes),
@@ -129,7 +149,7 @@ class Twigs:
         while self._count and records.nbytes <= job.limits.record_bytes:
             breathe()
             out = self._room()
-            facts = self._sheet, job.book, self._terms, self._rows, self._stack, self._desk, self._tools
+            facts = self._sheet, job.book, self._terms, self._members, self._stack, self._desk, self._tools
             self._count, nodes, splits, named = _grow(*facts, self._count, records.born, out)
             records.add(out.ids[:nodes], out.rows[:nodes], out.weights[:nodes], out.values[:nodes])
             parents, tests, categories = out.routes
@@ -145,8 +165,10 @@ class Twigs:
     def _room(self) -> Settled:
         job, values = self._job, self._job.layout.values
         fitting = job.limits.record_bytes // 4 // (SPLIT.itemsize + 8 * (5 + values))
-        nodes = max(min(CALL_NODES, fitting, 2 * len(self._rows)), 1)
-        categories = allocate((min(job.most_levels, len(self._rows)) + 4 * nodes * bool(job.most_levels),), np.int32)
+        nodes = max(min(CALL_NODES, fitting, 2 * len(self._members.rows)), 1)
+        categories = allocate(
+            (min(job.most_levels, len(self._members.rows)) + 4 * nodes * bool(job.most_levels),), np.int32
+        )
         ids, rows, parents = allocate((3, nodes), np.int64)
         weights, gains = allocate((2, nodes), np.float64)
         routes = Routes(parents, allocate((nodes,), SPLIT), categories)
@@ -158,7 +180,7 @@ def _grow(
     sheet: Sheet,
     book: Codebook,
     terms: Terms,
-    rows: Array,
+    members: Members,
     stack: Stack,
     desk: direct.Desk,
     tools: Tools,
@@ -173,8 +195,9 @@ def _grow(
     while waiting and nodes < len(out.ids) and named <= most_named and values < CALL_VALUES:
         waiting -= 1
         node, scale, test = stack.nodes[waiting], stack.scales[waiting], out.routes.tests[splits]
-        own = rows[node["start"] : node["stop"]]
-        _measure(sheet.block, terms.layout, scale, own, tools)
+        start, stop = node["start"], node["stop"]
+        own = members.rows[start:stop]
+        _measure(members.facts, terms.layout, scale, desk.everyone[start:stop], tools)
         out.ids[nodes], out.rows[nodes], out.weights[nodes] = (
             node["id"],
             len(own),
@@ -191,8 +214,7 @@ def _grow(
         if test["gain"] == NO_GAIN or out.gains[splits] < terms.least_gain:
             continue
         test["heaviest"] = LEFT if 2 * desk.best.left[WEIGHT] >= tools.total[WEIGHT] else RIGHT
-        codes = sheet.codes[:, test["column"]]
-        part_in_two(sheet.block, book, codes, test, out.routes.categories, tools.branches, own, tools.rights)
+        _part(members, start, stop, tools)
         _push_children(terms.layout, stack, waiting, born + 2 * splits, desk.best.left, tools)
         waiting, splits, named = waiting + 2, splits + 1, test["stop_category"]
     return waiting, nodes, splits, named
@@ -235,7 +257,8 @@ def _search(
     test: Record,
     categories: Array,
 ) -> int:
-    """Write the best split of the first round of columns that has one. Returns how many columns it tried."""
+    """Write the best split of the first round of columns that has one, and its rows' sides. Returns how many columns
+    it tried."""
     block, order, choice = sheet.block, tools.order, desk.best.choices[0]
     node, choice["gain"] = study(terms.rules, tools.total, tools.reach), NO_GAIN
     first = tried = round_end = 0
@@ -251,9 +274,12 @@ def _search(
                 block, book, terms.rules, terms.layout, node, tools.shares, column, desk, test, categories
             )
         for at in range(first, tried):  # while its codes are at hand
-            if choice["gain"] != NO_GAIN and choice["column"] == order[at] and not book.categorical[order[at]]:
+            if choice["gain"] != NO_GAIN and choice["column"] == order[at]:
                 column = direct.Column(order[at], rows, tools.codes[at - first, : len(rows)])
-                direct.write_threshold(block, book, column, choice, test)
+                if not book.categorical[column.number]:
+                    direct.write_threshold(block, book, column, choice, test)
+                routing.mark_branches(test, categories, tools.branches)
+                _find_sides(block, book, test, column, tools)
     unshuffle(order, tried)
     test["gain"] = choice["gain"]
     return tried
@@ -267,6 +293,38 @@ def _gather(codes: Array, rows: Array, columns: Array, out: Array) -> None:
             column, gathered = uint64(columns[slot]), out[slot, first:]
             for at in range(len(tile)):
                 gathered[at] = codes[tile[at], column]
+
+
+@part
+def _find_sides(block: Block, book: Codebook, test: Record, column: direct.Column, tools: Tools) -> None:
+    rule = routing.rule_of(test)
+    for tile, done in enumerate(range(0, len(column.rows), routing.TILE_ROWS)):
+        rows, codes, sides = column.rows[done:], column.codes[done : done + routing.TILE_ROWS], uint64(0)
+        for at in range(len(codes)):
+            sides |= uint64(routing.goes_left(block, book, test, rule, tools.branches, rows[at], codes[at])) << uint64(
+                at
+            )
+        tools.sides[tile] = sides
+
+
+@part
+def _part(members: Members, start: int, stop: int, tools: Tools) -> None:
+    facts, rights = members.facts, tools.rights.facts
+    _move(members.rows[start:stop], tools.rights.rows, tools.sides)
+    if len(facts.labels):
+        _move(facts.labels[0, start:stop], rights.labels[0], tools.sides)
+    if len(facts.targets):
+        _move(facts.targets[0, start:stop], rights.targets[0], tools.sides)
+    if len(facts.weights):
+        _move(facts.weights[0, start:stop], rights.weights[0], tools.sides)
+
+
+@part
+def _move(items: Array, rights: Array, sides: Array) -> None:
+    lefts = uint64(0)
+    for tile, done in enumerate(range(0, len(items), routing.TILE_ROWS)):
+        lefts = routing.deal(items, rights, done, min(routing.TILE_ROWS, len(items) - done), sides[tile], lefts)
+    copy(items[lefts:], rights[: len(items) - int64(lefts)])
 
 
 @part

@@ -20,6 +20,7 @@ from rainforest.grow.records import Records
 from rainforest.grow.trimming import Trim
 from rainforest.grow.twigs import sheet_of
 from rainforest.model.tree import Tree
+from rainforest.runtime.arrays import allocate_scattered
 from rainforest.runtime.store import Store
 from rainforest.runtime.team import Team
 
@@ -63,7 +64,8 @@ def grow_trees(
 
 def _make_sheet(store: Store, _: str, blocks: list[Stored], form: Block) -> None:
     """Task: join all the blocks, wherever they are."""
-    whole, start = form.blank(sum(stored.rows for stored in blocks)), 0
+    rows, start = sum(stored.rows for stored in blocks), 0
+    whole = Block(*(allocate_scattered((len(array), rows), array.dtype) for array in form))
     for stored in blocks:
         for out, array in zip(whole, store.fetch(stored.site, f"block-{stored.name}"), strict=True):
             out[:, start : start + stored.rows] = array

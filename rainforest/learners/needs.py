@@ -9,6 +9,7 @@ from rainforest.data.outline import READER_PART, Outline, loading_bytes
 from rainforest.data.roles import Roles
 from rainforest.data.sources.source import Source
 from rainforest.grow.limits import PARTS_PER_WORKER, category_bytes, most_children, step_bytes
+from rainforest.options import Options
 from rainforest.runtime.budget import Need
 from rainforest.splits.criteria import Rules
 from rainforest.splits.sums import Layout
@@ -22,7 +23,7 @@ PLACEMENT_BYTES = 4
 FOREST_BYTES = 8  # a row's number
 
 
-def before_reading(source: Source, roles: Roles, method: str) -> Need:
+def before_reading(source: Source, roles: Roles, options: Options) -> Need:
     row_bytes = loading_bytes(source, roles)
     share = max(Need.share, 4 * MIN_BLOCK_ROWS * row_bytes)
     codes = len(roles.features) * USUAL_SEGMENTS * SEGMENT.itemsize * COPIES_OF_CODES
@@ -31,7 +32,8 @@ def before_reading(source: Source, roles: Roles, method: str) -> Need:
         tables=Need.tables + codes,
         reading=max(source.reader_bytes(roles.names) - int(share * READER_PART), 0),
         searching=Need.searching + source.rows * _draft_bytes(roles) // BOOKKEEPING,
-        full_share=sys.maxsize if method == "avc" else Need.full_share,  # its AVC sets are larger than the data
+        # Full AVC sets are larger than the data, and a forest's workers may each take all of it.
+        full_share=sys.maxsize if options.split_method == "avc" or options.learner == "forest" else Need.full_share,
     )
 
 

@@ -52,7 +52,7 @@ class Run:
         self.roles = assign_roles(self.source, target, self.options, fold_column)
 
     def finish(self, work: Work[Result], rehearse: Callable[[], None]) -> Result:
-        need = needs.before_reading(self.source, self.roles, self.options.split_method)
+        need = needs.before_reading(self.source, self.roles, self.options)
         losses, furthest = 0, work.reached
         while True:
             try:

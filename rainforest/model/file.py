@@ -21,11 +21,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rainforest.data.buffers import to_arrow, to_lists, values_of
 from rainforest.data.sources.parquet import MODEL_KEY, is_model
-from rainforest.data.sources.pieces import one_array
 from rainforest.data.writing import check_output
 from rainforest.errors import ModelFileError, ResourceError, reason
+from rainforest.model.columns import SCHEMA, WRITING, add_to, from_table, to_table
 from rainforest.model.header import FORMAT, Header, read_header, require, write_header
 from rainforest.model.shape import Measure, Numbering, Shape
 from rainforest.model.tree import LEAF, LEFT, NODE, RIGHT, UNSEEN, Tree, join_stretches
@@ -39,22 +38,6 @@ GROUP_BYTES = 2 * MIB  # about, in a row group
 LOADED_BYTES = 32 * MIB  # a larger file is held on disk
 MOST_HEADER_BYTES = 2**31 - 1
 
-STORED_FIELDS = ("feature", "threshold", "missing", "children", "heaviest", "rows", "weight", "gain")
-SCHEMA = pa.schema(
-    [
-        *((name, pa.from_numpy_dtype(NODE[name])) for name in STORED_FIELDS),
-        ("values", pa.list_(pa.float64())),
-        ("categories", pa.list_(pa.int32())),
-        ("branches", pa.list_(pa.int8())),
-    ]
-)
-WRITING = {
-    "compression": "zstd",
-    "store_schema": False,
-    "write_statistics": False,
-    "use_dictionary": False,
-    "column_encoding": {"categories.list.element": "DELTA_BINARY_PACKED"},
-}
 DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError, pa.ArrowException)
 
 
@@ -69,14 +52,19 @@ class ModelFile:
             self._stream.seek(0)
             return _from_bytes, (self._stream.read(), self.header)
 
-    def stretches(self, trees: range | None = None) -> Iterator[Tree]:
-        """Consecutive runs of the nodes, of all the trees or of some."""
+    def tables(self) -> Iterator[pa.Table]:
         with self._seeking:
-            file, numbering = _open(self._stream), Numbering()
+            file = _open(self._stream)
         for number in range(file.num_row_groups):
             breathe()
             with self._seeking:
-                stretch = _from_table(file.read_row_group(number, use_threads=False))
+                table = file.read_row_group(number, use_threads=False)
+            yield table
+
+    def stretches(self, trees: range | None = None) -> Iterator[Tree]:
+        """Consecutive runs of the nodes, of all the trees or of some."""
+        numbering = Numbering()
+        for stretch in (from_table(table, self.header.values) for table in self.tables()):
             if trees is None:
                 yield stretch
                 continue
@@ -113,8 +101,8 @@ def write_model(header: Header, stretches: Iterable[Tree], kept: int, spill: Pat
     try:
         with pq.ParquetWriter(stream, SCHEMA, **WRITING) as writer:
             for group in _row_groups(stretches):
-                writer.write_table(_to_table(group))
-                _add_to(digest, group)
+                writer.write_table(table := to_table(group))
+                add_to(digest, table)
                 measure.add(group)
             header = header._replace(shape=measure.shape)
             described, levels = write_header(header)
@@ -194,50 +182,24 @@ def _row_groups(stretches: Iterable[Tree]) -> Iterator[Tree]:
         yield join_stretches(held)
 
 
-def _to_table(group: Tree) -> pa.Table:
-    arrays = [
-        *(to_arrow(group.nodes[name]) for name in STORED_FIELDS),
-        to_lists(np.arange(len(group.nodes) + 1) * group.values.shape[1], to_arrow(group.values.ravel())),
-        to_lists(group.category_starts, to_arrow(group.categories)),
-        to_lists(group.category_starts, to_arrow(group.branches)),
-    ]
-    return pa.Table.from_arrays(arrays, schema=SCHEMA)
-
-
-def _from_table(table: pa.Table) -> Tree:
-    require(table.schema.equals(SCHEMA), "its table has other columns")
-    arrays = {name: one_array(table[name]) for name in SCHEMA.names}
-    nodes = np.zeros(len(table), NODE)
-    for name in STORED_FIELDS:
-        nodes[name] = values_of(arrays[name])
-    values, categories, branches = (values_of(arrays[n].flatten()) for n in ("values", "categories", "branches"))
-    starts = values_of(arrays["categories"].offsets).astype(np.int64)
-    return Tree(nodes, values.reshape(len(nodes), -1), starts, categories, branches)
-
-
-def _add_to(digest: Any, group: Tree) -> None:
-    for array in (*(group.nodes[name] for name in STORED_FIELDS), *group[1:]):
-        digest.update(np.ascontiguousarray(array))
-
-
 def _check(model: ModelFile, metadata: dict[bytes, bytes]) -> Shape:
     features, shape = model.header.features, model.header.shape
     levels = np.array([-1 if column.levels is None else len(column.levels) for column in features] + [-1])
     digest, measure = hashlib.sha256(), Measure()
-    for group in model.stretches():
+    for table in model.tables():
+        group = from_table(table, model.header.values)
         nodes = group.nodes
         require(_has_its_children(group), "its nodes are no tree")
         require(_within(nodes["feature"], LEAF, len(features) - 1), "a node tests an unknown column")
         require(_within(nodes["missing"], UNSEEN, RIGHT) and _within(group.branches, 0, RIGHT), "a branch is unknown")
         require(_within(nodes["heaviest"], 0, np.maximum(nodes["children"] - 1, 0)), "a branch is unknown")
-        require(group.values.shape[1] == model.header.values, "values do not fit")
         require(
             ((np.diff(group.category_starts) > 0) == (levels[nodes["feature"]] >= 0)).all()
             and len(group.categories) == len(group.branches) == group.category_starts[-1]
             and _within(group.categories, 0, levels[group.category_features()] - 1),
             "categories do not fit their columns",
         )
-        _add_to(digest, group)
+        add_to(digest, table)
         measure.add(group)
     digest.update(metadata[MODEL_KEY])
     digest.update(metadata[LEVELS_KEY])

@@ -13,6 +13,8 @@ from rainforest.runtime.memory import SHED_STEP, breathe
 Array = npt.NDArray[Any]
 Record = Any  # an item of a structured array, whose fields kernels read and write by name
 
+CACHE_LINE = 64
+
 
 def allocate(shape: tuple[int, ...], dtype: npt.DTypeLike) -> Array:
     """Like `np.empty`, from Arrow's pool. That reuses freed memory, where the system's allocator gives arrays of a
@@ -21,6 +23,13 @@ def allocate(shape: tuple[int, ...], dtype: npt.DTypeLike) -> Array:
     if size >= SHED_STEP:
         breathe()
     return np.ndarray(shape, dtype, pa.allocate_buffer(size))
+
+
+def allocate_scattered(shape: tuple[int, ...], dtype: npt.DTypeLike) -> Array:
+    """For an array that is read in no order. NumPy asks the system for huge pages, which make that much quicker."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)
 
 
 def joined(parts: list[Array]) -> Array:

@@ -26,14 +26,16 @@ from rainforest.splits.search import try_categories
 from rainforest.splits.sums import LANES, ROWS, WEIGHT, Layout, add, clear, copy
 from rainforest.splits.values import KNOWN, PRUNED, WANTED, Workspace, make_workspace, open_row
 
-FEW_ROWS = 40  # sorting them all is quicker than bounding
-INTERVALS_PER_ROOT = 2.0
+FEW_ROWS = sorting.RANKED_ITEMS  # sorting them all is quicker than bounding
+INTERVALS_PER_ROOT = 5.0  # for two lanes
 ONE_INTERVAL = 16  # a shift
 
 
 class Desk(NamedTuple):
     """Scratch memory."""
 
+    few_rows: int
+    intervals_per_root: float
     everyone: Array  # 0, 1, 2, ...
     hits: Array
     items: Array
@@ -61,10 +63,12 @@ class Intervals(NamedTuple):
     sides: int  # 2 if missing values may go either way
 
 
-def make_desk(rows: int, most_cells: int, levels: int, layout: Layout) -> Desk:
+def make_desk(everyone: Array, rows: int, most_cells: int, levels: int, layout: Layout) -> Desk:
     width = LANES + layout.lanes
     return Desk(
-        np.arange(rows, dtype=np.uint32),
+        FEW_ROWS,
+        INTERVALS_PER_ROOT * (2 / layout.lanes) ** 0.5,
+        everyone,
         allocate((rows + 1,), np.uint32),
         allocate((rows, 2), np.int64),
         allocate((rows + layout.lanes,), np.float64),
@@ -94,7 +98,7 @@ def try_column(
     low, high, has_missing = _code_range(column.codes)
     if high == MISSING_CODE or (low == high and not has_missing and sole_key(book, column.number, low, high)[0]):
         return
-    shift = _choose_shift(book, column, high - low, len(desk.cells))
+    shift = _choose_shift(book, column, high - low, desk)
     intervals = Intervals((low - (1 << shift), shift), ((high - low) >> shift) + 2, high, 1 + has_missing)
     _count(layout, node, shares, column, intervals, desk)
     wanted = _mark_alive(book, rules, node, column.number, intervals, desk)
@@ -105,7 +109,7 @@ def try_column(
         members = desk.everyone[: len(column.rows)]
         hits = desk.hits[: find_hits(column.codes, members, intervals.finder, desk.states, WANTED, desk.hits)]
     items = desk.items[: len(hits)]
-    _put_in_order(block, book, column, hits, items, desk.sorting)
+    _put_in_order(block, book, column, hits, items, desk)
     if not book.categorical[column.number]:
         _try_thresholds(rules, node, shares, column, intervals, items, desk)
         return
@@ -127,15 +131,15 @@ def _code_range(codes: Array) -> tuple[int, int, bool]:
 
 
 @part
-def _choose_shift(book: Codebook, column: Column, width: int, most_cells: int) -> int:
-    rows = len(column.rows)
-    if rows <= FEW_ROWS:
+def _choose_shift(book: Codebook, column: Column, width: int, desk: Desk) -> int:
+    rows, most_cells = len(column.rows), len(desk.cells)
+    if rows <= desk.few_rows:
         return ONE_INTERVAL
     if book.listed[column.number] and width < min(rows // 2, most_cells - 1):
         return 0
     if book.categorical[column.number]:
         return ONE_INTERVAL
-    shift, intervals = 0, min(int64(INTERVALS_PER_ROOT * np.sqrt(rows)), most_cells - 1)
+    shift, intervals = 0, min(int64(desk.intervals_per_root * np.sqrt(rows)), most_cells - 1)
     while width >> shift >= intervals:
         shift += 1
     return shift
@@ -184,19 +188,31 @@ def _mark_alive(book: Codebook, rules: Rules, node: Node, column: int, intervals
 
 
 @part
-def _put_in_order(
-    block: Block, book: Codebook, column: Column, hits: Array, items: Array, buffers: sorting.Buffers
-) -> None:
-    """Write these members' items. Codes serve as their values where they can, since keys are far away in memory."""
+def _put_in_order(block: Block, book: Codebook, column: Column, hits: Array, items: Array, desk: Desk) -> None:
+    """Write these members' items. Keys are far away in memory, so they are fetched only where codes are equal."""
     if len(hits) <= sorting.RANKED_ITEMS:
-        if not sorting.sort_few(column.codes, hits, items, buffers) or book.listed[column.number]:
-            return
+        sorting.sort_few(column.codes, hits, items, desk.sorting)
     else:
-        for at in range(len(hits)):
-            items[at, MEMBER] = hits[at]
+        sorting.sort_many(column.codes, hits, items, desk.sorting)
+    start = 0
+    for stop in range(1, 0 if book.listed[column.number] else len(items) + 1):
+        if stop == len(items) or items[stop, VALUE] != items[start, VALUE]:
+            if stop - start > 1:
+                _break_ties(block, book, column, items[start:stop], desk.sorting)
+            start = stop
+
+
+@part
+def _break_ties(block: Block, book: Codebook, column: Column, items: Array, buffers: sorting.Buffers) -> None:
+    """Sort items of one code by key. Their values then differ as their keys do, and from those of other codes."""
+    value = items[0, VALUE]
     for at in range(len(items)):
         items[at, VALUE] = _key(block, book, column, uint64(items[at, MEMBER]))
     sorting.sort(items, buffers)
+    previous = items[0, VALUE]
+    for at in range(len(items)):
+        value += (LAST_CODE + 1) * (items[at, VALUE] != previous)
+        previous, items[at, VALUE] = items[at, VALUE], value
 
 
 @part

@@ -10,6 +10,7 @@ from rainforest.data.codebook import distance
 from rainforest.runtime import vectors
 from rainforest.runtime.arrays import Array, allocate
 from rainforest.runtime.jit import kernel, part
+from rainforest.splits.sums import clear
 
 RADIX_BITS = 11
 SHORT_RUN = 24  # left to insertion sort
@@ -38,9 +39,9 @@ def order_by(groups: Array, keys: Array) -> Array:
 
 
 @part
-def sort_few(codes: Array, positions: Array, items: Array, buffers: Buffers) -> bool:
-    """Write the items of up to RANKED_ITEMS positions, and say whether any codes are equal. To compare all pairs,
-    many at once, is quicker than to mispredict a branch for each item."""
+def sort_few(codes: Array, positions: Array, items: Array, buffers: Buffers) -> None:
+    """Write the sorted items of up to RANKED_ITEMS positions. To compare all pairs, many at once, is quicker than to
+    mispredict a branch for each item."""
     tagged, ranks = buffers.tagged, buffers.ranks
     for at in range(len(positions)):
         tagged[at] = int64(codes[positions[at]]) << RANK_BITS | at
@@ -49,10 +50,27 @@ def sort_few(codes: Array, positions: Array, items: Array, buffers: Buffers) -> 
     for at in range(len(positions)):
         rank, code, position = uint64(ranks[at]), tagged[at] >> RANK_BITS, positions[at]
         items[rank, 0], items[rank, 1] = code, position
-    has_ties, previous = False, -1
+
+
+@part
+def sort_many(codes: Array, positions: Array, items: Array, buffers: Buffers) -> None:
+    """Write the sorted items of any number of positions: by the low byte of their codes, and then by the high."""
+    spare, starts = buffers.spare[: len(items)], buffers.counts[:256]
     for at in range(len(positions)):
-        has_ties, previous = has_ties | (items[at, 0] == previous), items[at, 0]
-    return has_ties
+        items[at, 0], items[at, 1] = codes[positions[at]], positions[at]
+    for shift in (0, 8):
+        source, target = (spare, items) if shift else (items, spare)
+        clear(starts)
+        for at in range(len(source)):
+            starts[source[at, 0] >> shift & 255] += 1
+        before = 0
+        for byte in range(len(starts)):
+            starts[byte], before = before, before + starts[byte]
+        for at in range(len(source)):
+            code, position = source[at, 0], source[at, 1]
+            to = uint64(starts[code >> shift & 255])
+            target[to, 0], target[to, 1] = code, position
+            starts[code >> shift & 255] += 1
 
 
 @kernel

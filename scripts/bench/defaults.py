@@ -11,12 +11,11 @@ MOST_ACCURACY_LOST = 0.001  # about four standard errors on the held-out rows
 MOST_NOISE_NODES = 9
 MIN_TUNING_SPEEDUP = 3
 DEPTHS, LEAF_ROWS, FOLDS = (4, 8, 12), (20, 200), 5
-MOST_GAPS = {"accuracy": 0.015, "auc": 0.01, "rmse": 0.03}
+MOST_GAPS = {"tree": {"accuracy": 0.015, "auc": 0.01, "rmse": 0.03}, "forest": {"accuracy": 0.005}}
 
 
 def default_tree(bench, name):
-    flags = "--target", "y", "--n-jobs", WORKERS, "--quiet", "--out", bench.folder / "model.rf"
-    return bench.timed("-m", "rainforest", "train", bench.data(name), *flags)
+    return bench.train(bench.data(name), "--target", "y")
 
 
 def nodes(bench):
@@ -60,15 +59,15 @@ def tuning(bench, name):
         bench.judge(f"{text} as fast; target {MIN_TUNING_SPEEDUP}x", speedup >= MIN_TUNING_SPEEDUP)
 
 
-def on_real_sets(bench, folder):
+def on_real_sets(bench, folder, learner):
     """This needs scikit-learn, which the peers' environment must not have."""
-    ours, theirs = bench.output("scripts/bench/quality.py", folder, python=python_with("dev"))
-    gaps = {key: [] for key in MOST_GAPS}
-    print("The default tree, and a grid-searched one of scikit-learn")
+    ours, theirs = bench.output("scripts/bench/quality.py", folder, learner, python=python_with("dev"))
+    gaps = {key: [] for key in MOST_GAPS[learner]}
+    print(f"The default {learner}, and scikit-learn's")
     for name, scores in ours.items():
         print(f"  {name:19}" + "  ".join(f"{key} {own:.5g} / {theirs[name][key]:.5g}" for key, own in scores.items()))
         for key in gaps.keys() & scores.keys():
             gaps[key].append(scores[key] / theirs[name][key] - 1 if key == "rmse" else theirs[name][key] - scores[key])
-    for key, most in MOST_GAPS.items():
+    for key, most in MOST_GAPS[learner].items():
         gap = statistics.fmean(gaps[key])
         bench.judge(f"{key} is worse by {gap:.4f} on average; target at most {most}", gap <= most)

@@ -17,6 +17,7 @@ ROWS = {
     "agrawal_100m": 100_000_000,
     **dict.fromkeys(("dense", "dense_reg", "multi", "noise"), 5_000_000),
     "dense_1m": 1_000_000,
+    "dense_15m": 15_000_000,
     "agrawal.csv": 21_000_000,  # these three are about 1 GB
     "dense.csv": 3_400_000,
     "orders.csv": 12_000_000,
@@ -50,9 +51,9 @@ class Bench:
             run(self.python, "scripts/bench/workloads.py", name, rows, int(held_out), folder)
         return folder
 
-    def timed(self, *arguments):
+    def timed(self, *arguments, python=None):
         started = time.perf_counter()
-        process = subprocess.Popen([self.python, *map(str, arguments)], cwd=ROOT, stdout=subprocess.DEVNULL)
+        process = subprocess.Popen([python or self.python, *map(str, arguments)], cwd=ROOT, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             sys.exit(f"Failed: {process.args}")
@@ -61,14 +62,15 @@ class Bench:
     def output(self, *arguments, python=None):
         return json.loads(subprocess.check_output([python or self.python, *map(str, arguments)], cwd=ROOT))
 
-    def ours(self, name, *flags, job=0, workers=WORKERS):
-        stats = self.folder / f"stats-{job}.json"
+    def ours(self, name, *flags, **staff):
         task = "regression" if name == "dense_reg" else "classification"
-        result = self.timed(
-            *("-m", "rainforest", "train", self.data(name), "--target", "y", "--task", task, "--prune", "none"),
-            *("--max-depth", DEPTH, "--min-samples-leaf", LEAF_ROWS, "--n-jobs", workers, "--quiet"),
-            *("--out", self.folder / "model.rf", "--stats", stats, *flags),
-        )
+        shape = "--prune", "none", "--max-depth", DEPTH, "--min-samples-leaf", LEAF_ROWS
+        return self.train(self.data(name), "--target", "y", "--task", task, *shape, *flags, **staff)
+
+    def train(self, *arguments, job=0, workers=WORKERS):
+        stats = self.folder / f"stats-{job}.json"
+        flags = "--n-jobs", workers, "--quiet", "--out", self.folder / "model.rf", "--stats", stats
+        result = self.timed("-m", "rainforest", "train", *flags, *arguments)
         result.stats = json.loads(stats.read_text())
         with (self.folder / "model.rf").open("rb") as model:
             result.model = hashlib.file_digest(model, "sha256").digest()

@@ -140,7 +140,9 @@ def test_predictions_average_the_leaves_however_the_model_is_paged(seed, monkeyp
 
 def test_the_mean_of_huge_targets_does_not_overflow():
     columns = {"x": np.arange(40), "y": np.linspace(1.6e308, 1.7e308, 40)}
-    np.testing.assert_allclose(forest(columns, n_estimators=9, task="regression").predict(columns), columns["y"], rtol=0.01)
+    np.testing.assert_allclose(
+        forest(columns, n_estimators=9, task="regression").predict(columns), columns["y"], rtol=0.01
+    )
 
 
 @pytest.mark.parametrize("classes", [True, False])
