@@ -18,6 +18,7 @@ from rainforest.grow.routing import Placement, Routes
 from rainforest.model.tree import LEFT, RIGHT
 from rainforest.runtime.arrays import Array, Record, allocate, allocate_scattered, offsets, runs
 from rainforest.runtime.hashing import mix
+from rainforest.runtime.intrinsics import prefetch
 from rainforest.runtime.jit import kernel, part
 from rainforest.runtime.memory import breathe
 from rainforest.splits import direct
@@ -31,7 +32,7 @@ from rainforest.splits.sums import LANES, ROWS, WEIGHT, Layout, add, clear, copy
 
 GATHERED = 8  # columns at a time
 LINE_CODES = 32  # shorter rows are padded, so that none lies across two lines of cache
-TILE_ROWS = 128  # whose codes stay in the nearest cache while those columns are picked from them
+TILE_ROWS = 32  # whose codes stay in the nearest cache while those columns are picked from them
 MOST_WAITING = 64  # beside the roots: the smaller child goes first, so each has twice the rows of the next
 CALL_NODES, CALL_VALUES = 1 << 15, 1 << 25  # a kernel does not see Ctrl-C
 
@@ -289,6 +290,8 @@ def _search(
 def _gather(codes: Array, rows: Array, columns: Array, out: Array) -> None:
     for first in range(0, len(rows), TILE_ROWS):
         tile = rows[first : first + TILE_ROWS]
+        for row in rows[first + TILE_ROWS :][: TILE_ROWS * (codes.shape[1] <= LINE_CODES)]:
+            prefetch(codes, int64(row) * codes.shape[1])
         for slot in range(len(columns)):
             column, gathered = uint64(columns[slot]), out[slot, first:]
             for at in range(len(tile)):
@@ -345,8 +348,8 @@ def _push_children(layout: Layout, stack: Stack, at: int, first_id: int, left: A
 
 @kernel
 def _transpose(codes: Array, out: Array) -> None:
-    for first in range(0, len(out), TILE_ROWS):
-        tile = out[first : first + TILE_ROWS]
+    for first in range(0, len(out), 8 * TILE_ROWS):
+        tile = out[first : first + 8 * TILE_ROWS]
         for column in range(len(codes)):
             own = codes[column, first:]
             for at in range(len(tile)):

@@ -12,7 +12,7 @@ from rainforest.grow.assembly import breadth_first
 from rainforest.grow.coordinator import Coordinator
 from rainforest.grow.draw import Draw
 from rainforest.grow.journal import TOP, Journal
-from rainforest.learners.holdout import out_of_bag
+from rainforest.learners.holdout import Posted, out_of_bag
 from rainforest.learners.setup import Setup, set_up, trim_for
 from rainforest.model.file import ModelFile
 from rainforest.model.tree import Tree
@@ -48,17 +48,21 @@ class ForestLearner:
     def learn(self, dataset: Dataset, options: Options, team: Team) -> tuple[ModelFile, dict[str, Any]]:
         """The model, and what there is to report of it. `options` must be settled."""
         setup = set_up(dataset, options, Draw(shared=True), team)
-        file = self.grow(setup, options, team)
+        posted = Posted(range(len(dataset.features)), team) if options.oob_score else None
+        file = self.grow(setup, options, team, posted)
         report: dict[str, Any] = {"rows": setup.dataset.rows, "levels": self._levels, "oob_score": None}
-        if options.oob_score:
-            report |= out_of_bag(file, dataset, setup.draw, bool(options.permutation_importance), team, self._progress)
+        if posted is not None:
+            permuting = bool(options.permutation_importance)
+            report |= out_of_bag(file.header, posted, dataset, setup.draw, permuting, team, self._progress)
             self.stats.update(passes=1)
         return file, report
 
-    def grow(self, setup: Setup, options: Options, team: Team) -> ModelFile:
+    def grow(self, setup: Setup, options: Options, team: Team, posted: Posted | None = None) -> ModelFile:
         with self._progress.phase("grow", 2 * setup.drawn_rows * len(setup.draw.seeds)):
             stretches = itertools.chain(self._recalled(setup), self._until_a_loss(setup, options, team))
-            self._so_far = setup.write(setup.dataset.features, stretches, options, team)
+            self._so_far = setup.write(
+                setup.dataset.features, posted.along(stretches) if posted else stretches, options, team
+            )
         if (loss := self._loss) is not None:
             self._loss = None
             raise loss

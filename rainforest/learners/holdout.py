@@ -2,8 +2,8 @@
 
 import functools
 import secrets
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import methodcaller
@@ -21,10 +21,11 @@ from rainforest.errors import DataError
 from rainforest.grow.draw import Draw
 from rainforest.model.evaluation import Evaluation
 from rainforest.model.file import ModelFile
+from rainforest.model.header import Header
 from rainforest.model.judge import Judge
 from rainforest.model.metrics import Errors
-from rainforest.model.pages import make_pages, one_page_bytes, pages_bytes
-from rainforest.model.tree import UsedLevels
+from rainforest.model.pages import Page, Pager, one_page_bytes, pages_bytes
+from rainforest.model.tree import Tree, UsedLevels
 from rainforest.model.walking import TREES_AT_ONCE, Absence, Inputs, Reached, inputs_of, walk, walking_bytes
 from rainforest.runtime.arrays import Array, offsets
 from rainforest.runtime.budget import Need
@@ -39,10 +40,33 @@ PERMUTING = 3  # tells these draws from others of the same seed
 Sums = list[Any] | None  # each has `plus`
 
 
+class Posted:
+    """A model's pages, in the store of every site."""
+
+    def __init__(self, tested: Sequence[int], team: Team) -> None:
+        self.tested, self.names = tuple(tested), list[str]()
+        self._team = team
+
+    def along(self, stretches: Iterable[Tree]) -> Iterator[Tree]:
+        """The model's stretches, which are posted as they pass."""
+        pager = Pager(self.tested)
+        for stretch in stretches:
+            self._post(pager.add(stretch))
+            yield stretch
+        self._post(pager.rest())
+
+    def close(self) -> None:
+        for name in self.names:
+            self._team.everywhere(methodcaller("drop", name))
+
+    def _post(self, pages: list[Page]) -> None:
+        for page in pages:
+            self.names.append(f"page-{secrets.token_hex(8)}")
+            self._team.everywhere(methodcaller("put", self.names[-1], page))
+
+
 @dataclass(frozen=True)
 class _Trial:
-    """A model whose pages are in every store."""
-
     judge: Judge
     page_names: list[str]
     book: Codebook
@@ -70,47 +94,40 @@ class _Count(NamedTuple):
 
 def evaluate_fold(file: ModelFile, used: UsedLevels | None, dataset: Dataset, fold: int, team: Team) -> Evaluation:
     """`used` has the model's levels, unless it keeps them all."""
-    with _trial(file, used, dataset, team) as trial:
-        sums = _total(partial(_try_fold, trial=trial, fold=fold), dataset, team, Progress(False))
+    deque((posted := Posted(file.header.shape.tested, team)).along(file.stretches()), maxlen=0)
+    trial = _trial(file.header, posted, used, dataset, team)
+    sums = _total(partial(_try_fold, trial=trial, fold=fold), dataset, team, Progress(False))
+    posted.close()
     if sums is None:
         raise DataError(f"Fold {dataset.folds[fold]} has no rows. Give more rows, or fewer folds.")
     return replace(trial.judge.evaluation(sums[0]), rows_unseen=sums[1].some)
 
 
 def out_of_bag(
-    file: ModelFile, dataset: Dataset, draw: Draw, permuting: bool, team: Team, progress: Progress
+    header: Header, posted: Posted, dataset: Dataset, draw: Draw, permuting: bool, team: Team, progress: Progress
 ) -> dict[str, Any]:
-    """Accuracy or R2, and what it loses when a column takes its values from other rows."""
-    with progress.phase("out of bag", dataset.rows), _trial(file, None, dataset, team) as trial:
+    """Accuracy or R2, and what it loses when a column takes its values from other rows. All must be posted."""
+    trial = _trial(header, posted, None, dataset, team)
+    with progress.phase("out of bag", dataset.rows):
         donors = trial.inputs(_sample(dataset, draw.seeds[0], team)) if permuting else None
         sums = _total(partial(_try_out_of_bag, trial=trial, draw=draw, donors=donors), dataset, team, progress)
     if sums is None:
         return {}
     score, *permuted = (own.r2 if isinstance(own, Errors) else own.some / own.rows for own in sums)
-    losses = dict.fromkeys((column.name for column in dataset.features), 0.0)
-    losses |= {
-        dataset.features[column].name: score - own for (column, _), own in zip(trial.tested, permuted, strict=False)
-    }
-    importances = (
-        {"permutation_importances": dict(sorted(losses.items(), key=lambda own: -own[1]))} if permuting else {}
-    )
+    losses = sorted(zip(dataset.features, permuted, strict=False), key=lambda own: own[1])
+    importances = {"permutation_importances": {column.name: score - own for column, own in losses}} if permuting else {}
     return {"oob_score": score, "oob_rows": sums[0].rows} | importances
 
 
-@contextmanager
-def _trial(file: ModelFile, used: UsedLevels | None, dataset: Dataset, team: Team) -> Iterator[_Trial]:
-    header, judge, names = file.header, Judge(file.header), []
+def _trial(header: Header, posted: Posted, used: UsedLevels | None, dataset: Dataset, team: Team) -> _Trial:
+    judge = Judge(header := header._replace(shape=header.shape._replace(tested=posted.tested)))
     held = min(one_page_bytes(header), pages_bytes(header))
     team.require_memory(Need(2 * held, tables=0, searching=judge.sums_bytes // 4, cause=" to evaluate its trees"))
-    for page in make_pages(file):
-        names.append(f"page-{secrets.token_hex(8)}")
-        team.everywhere(methodcaller("put", names[-1], page))
-    levelled = [used is not None and column.levels is not None for column in header.features]
-    tested = [(at, used.positions(at) if used and levelled[at] else None) for at in header.shape.tested]
+    tested = [
+        (at, used.positions(at) if used and header.features[at].levels is not None else None) for at in posted.tested
+    ]
     row_bytes = dataset.sample.row_bytes + walking_bytes(header, judge.to_measure) + judge.row_bytes + TREES_AT_ONCE
-    yield _Trial(judge, names, dataset.book, tested, max(team.share // 2 // row_bytes, 1))
-    for name in names:
-        team.everywhere(methodcaller("drop", name))
+    return _Trial(judge, posted.names, dataset.book, tested, max(team.share // 2 // row_bytes, 1))
 
 
 def _total(task: Callable[[Store, Stored], Sums], dataset: Dataset, team: Team, progress: Progress) -> Sums:

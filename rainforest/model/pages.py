@@ -1,6 +1,6 @@
 """A model as rows walk it: in pages of consecutive nodes, so that it need not fit in memory, nor any one tree."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -54,24 +54,43 @@ def one_page_bytes(header: Header) -> int:
     return PAGE_BYTES + GROUP_BYTES + 4 * max(len(column.levels or ()) for column in header.features)
 
 
+class Pager:
+    """Makes pages of consecutive stretches, for inputs of these features."""
+
+    def __init__(self, tested: Sequence[int]) -> None:
+        self._inputs = np.zeros(max(tested, default=0) + 1, np.uint16)
+        self._inputs[list(tested)] = np.arange(len(tested))
+        self._numbering, self._held = Numbering(), list[Page]()
+
+    def add(self, stretch: Tree) -> list[Page]:
+        """The page that it fills, if any."""
+        self._held.append(_to_page(stretch, self._numbering(stretch), self._inputs))
+        return self.rest() if sum(page.nbytes for page in self._held) >= PAGE_BYTES else []
+
+    def rest(self) -> list[Page]:
+        held, self._held = self._held, []
+        return [_joined(held)] if held else []
+
+
 def make_pages(file: ModelFile) -> Iterator[Page]:
-    inputs = np.zeros(len(file.header.features), np.uint16)
-    inputs[list(file.header.shape.tested)] = np.arange(len(file.header.shape.tested))
-    numbering, held = Numbering(), []
+    pager = Pager(file.header.shape.tested)
     for stretch in file.stretches():
-        held.append(_to_page(stretch, numbering(stretch), inputs))
-        if sum(page.nbytes for page in held) >= PAGE_BYTES:
-            yield _joined(held)
-            held = []
-    if held:
-        yield _joined(held)
+        yield from pager.add(stretch)
+    yield from pager.rest()
 
 
 def _to_page(stretch: Tree, places: Array, inputs: Array) -> Page:
     count = len(places)
     steps, details, shares = np.zeros(count, STEP), np.zeros(count, DETAIL), np.empty(stretch.values.size, SHARE)
     used = _write_steps(
-        stretch.nodes, stretch.values.copy(), stretch.category_starts, places, inputs, steps, details, shares
+        stretch.nodes,
+        np.ascontiguousarray(stretch.values),
+        stretch.category_starts,
+        places,
+        inputs,
+        steps,
+        details,
+        shares,
     )
     roots = np.append(-places["node"][0], 1 + np.flatnonzero(places["node"][1:] == 0))
     categories = stretch.categories << 1 | stretch.branches

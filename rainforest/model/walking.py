@@ -11,13 +11,15 @@ from rainforest.data.keys import Keys
 from rainforest.model.header import Header
 from rainforest.model.pages import BRANCHES, MIXED_LEAF, ORDERED, Page
 from rainforest.model.tree import UNSEEN
-from rainforest.runtime.arrays import Array, allocate
+from rainforest.runtime.arrays import CACHE_LINE, Array, allocate
+from rainforest.runtime.intrinsics import prefetch
 from rainforest.runtime.jit import kernel, part
 from rainforest.runtime.memory import breathe
 
 TILE_ROWS = 512  # walked together, so that their waits on memory overlap
 STRIDE = 4  # steps between looks at which rows have arrived
 TREES_AT_ONCE = 32
+FETCHED_COLUMNS = 100
 ARRIVED = -1
 
 Absence = Callable[[slice], Array]  # for some trees x rows, uint8: not 0 where the tree has no say
@@ -105,6 +107,7 @@ def _walk(page: Page, inputs: Inputs, absent: Array, shrink: float, waiting: Arr
     """`waiting` has each row's node, in a tree that goes on in a later page."""
     is_plain, beyond = len(page.categories) == 0 and len(inputs.missing) == 0, len(page.steps) - 1
     for first in range(0, len(waiting), TILE_ROWS):
+        _fetch_keys(inputs.keys, first)
         for tree in range(len(page.roots)):
             root, members = page.roots[tree], 0
             for row in range(uint64(first), uint64(min(first + TILE_ROWS, len(waiting)))):
@@ -129,6 +132,14 @@ def _walk(page: Page, inputs: Inputs, absent: Array, shrink: float, waiting: Arr
 
 
 @part
+def _fetch_keys(keys: Array, first_row: int) -> None:
+    """Memory gives a tile's keys in order far sooner than in the order of the walk, unless few will be read."""
+    for column in range(len(keys) if len(keys) <= FETCHED_COLUMNS else 0):
+        for row in range(first_row, min(first_row + TILE_ROWS, keys.shape[1]), CACHE_LINE // 8):
+            prefetch(keys[column], row)
+
+
+@part
 def _step_by_thresholds(steps: Array, keys: Array, tile: Tile, count: int) -> None:
     beyond = uint64(len(steps) - 1)
     for at in range(count):
@@ -136,7 +147,9 @@ def _step_by_thresholds(steps: Array, keys: Array, tile: Tile, count: int) -> No
         step = steps[min(uint64(node), beyond)]
         is_inner = uint32(step["to_child"] != 0)
         goes_right = keys[uint64(step["input"] * is_inner), tile.rows[at]] > step["threshold"]
-        tile.nodes[at], tile.moved[at] = node + step["to_child"] + (uint32(goes_right) & is_inner), is_inner
+        reached = uint32(node + step["to_child"] + (uint32(goes_right) & is_inner))
+        tile.nodes[at], tile.moved[at] = reached, is_inner
+        prefetch(steps, reached)
 
 
 @part
@@ -158,7 +171,9 @@ def _step(page: Page, inputs: Inputs, tile: Tile, count: int, unseen: Array) -> 
             branch, is_new = uint32(place if step["kind"] == BRANCHES else named[place] & 1), named[place] >> 1 != key
         if is_new:
             branch, unseen[row] = page.details[node]["heaviest"], True
-        tile.nodes[at], tile.moved[at] = node + step["to_child"] + branch * is_inner, is_inner
+        reached = uint32(node + step["to_child"] + branch * is_inner)
+        tile.nodes[at], tile.moved[at] = reached, is_inner
+        prefetch(page.steps, reached)
 
 
 @part

@@ -151,21 +151,26 @@ def _add_shares(
     fours = uint64(len(rows) & ~3)
     for at in range(uint64(0), fours, uint64(4)):
         a, b, c, d = four_cells(codes, rows, at, finder)
-        _add_share(shares, at, a, width, extras, cells)
-        _add_share(shares, at + uint64(1), b, width, extras, cells)
-        _add_share(shares, at + uint64(2), c, width, extras, cells)
-        _add_share(shares, at + uint64(3), d, width, extras, cells)
+        lanes = (
+            shares.lanes[at],
+            shares.lanes[at + uint64(1)],
+            shares.lanes[at + uint64(2)],
+            shares.lanes[at + uint64(3)],
+        )
+        _add_share(shares, at, a, lanes[0], width, extras, cells)
+        _add_share(shares, at + uint64(1), b, lanes[1], width, extras, cells)
+        _add_share(shares, at + uint64(2), c, lanes[2], width, extras, cells)
+        _add_share(shares, at + uint64(3), d, lanes[3], width, extras, cells)
     for at in range(fours, uint64(len(rows))):
-        _add_share(shares, at, uint64(cell_of(codes[rows[at]], finder)), width, extras, cells)
+        _add_share(shares, at, uint64(cell_of(codes[rows[at]], finder)), shares.lanes[at], width, extras, cells)
 
 
 @part
-def _add_share(shares: Shares, at: int, cell: int, width: int, extras: int, cells: Any) -> None:
-    cell *= width
-    cells[cell + shares.lanes[at]] += shares.amounts[at]
-    cells[cell + extras] += 1
+def _add_share(shares: Shares, at: int, cell: int, lane: int, width: int, extras: int, cells: Any) -> None:
+    cells[cell * width + lane] += shares.amounts[at]
+    cells[cell * width + extras] += 1
     if width > extras + uint64(1):
-        cells[cell + extras + uint64(1)] += shares.weights[at]
+        cells[cell * width + extras + uint64(1)] += shares.weights[at]
 
 
 @part

@@ -117,15 +117,15 @@ def _score_two_lanes(
     reach = max(node.rise, node.fall) + abs(mean) if regression else 1.0
     amount, weight = int64(signed(left) if regression else left[LANES]), int64(left[WEIGHT])
     fall, error = 2 if regression else 1, 8 * ERROR_PER_ROW * reach * reach
-    legal, most, least = _legal_range(rules, node, left), -1.0, -1.0
+    legal, most = _legal_range(rules, node, left), -1.0
     for at in range(len(items)):
         member = uint64(items[at, MEMBER])
         amount += shares.amounts[member] * (1 - fall * shares.lanes[member])
         weight += shares.weights[member]
         excess = amount - weight * mean
-        scores[at], sure = _score(node, excess * excess, float64(weight), error, _is_threshold(items, at, legal))
-        most, least = max(most, scores[at]), max(least, sure)
-    return most, least
+        scores[at] = _score(node, excess * excess, float64(weight), error, _is_threshold(items, at, legal))
+        most = max(most, scores[at])
+    return most, most - _doubt(node, shares, items, float64(weight), error)
 
 
 @part
@@ -140,7 +140,7 @@ def _score_classes(
         squares += by_class[lane] * by_class[lane]
         along += by_class[lane] * totals[lane]
     error = (len(items) + len(totals) + 8) * ERROR_PER_ROW
-    legal, most, least = _legal_range(rules, node, left), -1.0, -1.0
+    legal, most = _legal_range(rules, node, left), -1.0
     for at in range(len(items)):
         member = uint64(items[at, MEMBER])
         lane, amount = shares.lanes[member], float64(shares.amounts[member])
@@ -149,16 +149,22 @@ def _score_classes(
         by_class[lane] += amount
         weight += amount
         excess = squares + weight * (weight * node.purity - 2 * node.per_weight * along)
-        scores[at], sure = _score(node, excess, weight, error, _is_threshold(items, at, legal))
-        most, least = max(most, scores[at]), max(least, sure)
-    return most, least
+        scores[at] = _score(node, excess, weight, error, _is_threshold(items, at, legal))
+        most = max(most, scores[at])
+    return most, most - _doubt(node, shares, items, float64(weight), error)
 
 
 @part
-def _score(node: Node, excess: float, weight: float, error: float, is_threshold: bool) -> tuple[float, float]:
-    per_product, doubt = 1 / (weight * (node.total[WEIGHT] - weight)), error * weight * weight
-    score, sure = (excess + doubt) * per_product, (excess - doubt) * per_product
-    return score if is_threshold else -1.0, sure if is_threshold else -1.0
+def _score(node: Node, excess: float, weight: float, error: float, is_threshold: bool) -> float:
+    score = (excess + error * weight * weight) / (weight * (node.total[WEIGHT] - weight))
+    return score if is_threshold else -1.0
+
+
+@part
+def _doubt(node: Node, shares: Shares, items: Array, weight: float, error: float) -> float:
+    """The most that a score can be too high. That is where the right side is lightest; `weight` is the last left's."""
+    lightest = node.total[WEIGHT] - weight or float64(shares.weights[items[-1, MEMBER]])
+    return 2 * error * weight / lightest
 
 
 @part

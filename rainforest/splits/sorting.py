@@ -7,7 +7,7 @@ import numpy as np
 from numba import int64, uint64
 
 from rainforest.data.codebook import distance
-from rainforest.runtime import vectors
+from rainforest.runtime import intrinsics
 from rainforest.runtime.arrays import Array, allocate
 from rainforest.runtime.jit import kernel, part
 from rainforest.splits.sums import clear
@@ -45,8 +45,8 @@ def sort_few(codes: Array, positions: Array, items: Array, buffers: Buffers) -> 
     tagged, ranks = buffers.tagged, buffers.ranks
     for at in range(len(positions)):
         tagged[at] = int64(codes[positions[at]]) << RANK_BITS | at
-    for first in range(0, len(positions), vectors.WIDTH):
-        vectors.count_below(tagged, len(positions), first, ranks)
+    for first in range(0, len(positions), intrinsics.WIDTH):
+        intrinsics.count_below(tagged, len(positions), first, ranks)
     for at in range(len(positions)):
         rank, code, position = uint64(ranks[at]), tagged[at] >> RANK_BITS, positions[at]
         items[rank, 0], items[rank, 1] = code, position

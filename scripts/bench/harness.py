@@ -43,6 +43,7 @@ class Bench:
     def __init__(self, scale, rounds, folder):
         self.python, self.scale, self.rounds, self.folder = python_with("benchmark"), scale, rounds, Path(folder)
         self.missed = 0
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode, as the peers do
 
     def data(self, name, held_out=False):
         rows = int((HELD_OUT_ROWS if held_out else ROWS[name]) * self.scale)

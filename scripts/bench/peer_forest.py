@@ -33,7 +33,7 @@ if action == "train":
         x = np.nan_to_num(x, copy=False) if any(column.null_count for column in table.columns) else x  # it takes none
     else:
         from sklearn import ensemble
-    kind = ensemble.RandomForestRegressor if y.dtype.kind == "f" else ensemble.RandomForestClassifier
+    kind = ensemble.RandomForestRegressor if len(np.unique(y)) > 100 else ensemble.RandomForestClassifier
     with open(model, "wb") as file:
         pickle.dump(kind(trees, n_jobs=workers, random_state=0).fit(x, y), file, protocol=5)
 else:

@@ -53,6 +53,7 @@ def draw(name, generator, rows):
         "multi": "ten classes",
         "dense_reg": "numbers",
         "dense_1m": "two classes",
+        "dense_15m": "two classes",
         "noise": "noise",
     }
     if name in targets:

@@ -1,4 +1,4 @@
-"""Work on several numbers at once, where the compiler does not find it by itself."""
+"""What every processor can do, but the compiler does not find by itself. Only kernels may call these."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ VECTOR = ir.VectorType(INT32, WIDTH)
 
 @intrinsic
 def count_below(_: Any, values: Any, count: Any, first: Any, out: Any) -> Any:
-    """In a kernel, for int32 arrays: out[i] = sum(values[:count] < values[i]), for WIDTH of i from `first` on."""
+    """For int32 arrays: out[i] = sum(values[:count] < values[i]), for WIDTH of i from `first` on."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         source, target = (context.make_array(signature.args[at])(context, builder, arguments[at]).data for at in (0, 3))
@@ -30,3 +30,17 @@ def count_below(_: Any, values: Any, count: Any, first: Any, out: Any) -> Any:
         builder.store(builder.load(counts), vector_in(target), align=4)
 
     return types.none(values, types.int64, types.int64, out), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Start to bring array.flat[at] into the cache, and do not wait. It may lie beyond the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        item = builder.gep(context.make_array(signature.args[0])(context, builder, arguments[0]).data, [arguments[1]])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        to_read, to_keep, as_data = INT32(0), INT32(3), INT32(1)
+        builder.call(function, [builder.bitcast(item, cgutils.voidptr_t), to_read, to_keep, as_data])
+
+    return types.none(array, types.int64), generate
