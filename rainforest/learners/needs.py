@@ -19,6 +19,7 @@ USUAL_SEGMENTS = 160
 COPIES_OF_CODES = 3  # while the codebook is put together and sent
 LEVEL_BYTES = 32  # beside its spelling: its place in a hash table, and later in the tests of the top nodes
 BOOKKEEPING = 2048  # bytes of blocks for each that the coordinator keeps about them
+LEAF_BYTES = 200  # in the queue that picks the best
 PLACEMENT_BYTES = 4
 FOREST_BYTES = 8  # a row's number
 
@@ -37,7 +38,7 @@ def before_reading(source: Source, roles: Roles, options: Options) -> Need:
     )
 
 
-def after_reading(outline: Outline, rules: Rules, class_weighted: bool) -> Need:
+def after_reading(outline: Outline, rules: Rules, class_weighted: bool, max_leaves: int | None) -> Need:
     census, classes = outline.census, outline.target.levels
     levels = list(map(census.levels, outline.categorical))
     segments = sum(len(coding.segments) for coding in outline.codings.values())
@@ -48,10 +49,14 @@ def after_reading(outline: Outline, rules: Rules, class_weighted: bool) -> Need:
     search = category_bytes(levels, outline.rows, layout)
     writing = 5 * spellings  # the copies that Arrow makes of a file's metadata
     bookkeeping = outline.rows * _draft_bytes(outline.roles) // BOOKKEEPING
+    ranking = LEAF_BYTES * min(max_leaves or 0, outline.rows)
     searching = max(search, writing) + bookkeeping
     share = max(Need.share, 2 * most_children(levels, rules) * step_bytes(len(outline.kept), levels, layout, rules))
     return Need(
-        share, tables=Need.tables // 2 + tables, searching=searching, cause=" with its categories" * bool(levels)
+        share,
+        tables=Need.tables // 2 + tables + ranking,
+        searching=searching,
+        cause=" with its max_leaf_nodes" if ranking > tables else " with its categories" * bool(levels),
     )
 
 

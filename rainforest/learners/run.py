@@ -60,7 +60,7 @@ class Run:
                     return work.do(self._load(team))
             except Outgrown as outgrown:
                 need = needs.greater(need, outgrown.need)
-                self.progress.say("The data needs more of the budget for its categories. Reading it again.")
+                self.progress.say("The data needs more of the budget than was set aside. Reading it again.")
             except Lost:
                 losses, furthest = 1 if work.reached > furthest else losses + 1, max(work.reached, furthest)
                 if losses > MOST_LOSSES:
@@ -80,7 +80,9 @@ class Run:
         for own in self._settings:
             own = settled(own, outline.target)
             weighted = own.class_weight is not None or own.balance == "over" or bool(own.bootstrap)
-            team.require_memory(needs.after_reading(outline, rules_of(own, len(outline.kept)), weighted))
+            team.require_memory(
+                needs.after_reading(outline, rules_of(own, len(outline.kept)), weighted, own.max_leaf_nodes)
+            )
         is_forest = any(own.learner == "forest" for own in self._settings)
         team.require_space(*[needs.scratch_after_reading(outline, is_forest)] * 2)
         if not self._has_spoken:

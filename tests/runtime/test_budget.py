@@ -15,6 +15,7 @@ from tables import fit, saved_bytes, write_shards
 
 import rainforest
 from rainforest import RainforestError
+from rainforest.model.pages import pages_bytes
 from rainforest.options import Options
 from rainforest.runtime import budget, memory
 from rainforest.runtime.budget import Need
@@ -90,6 +91,7 @@ def test_pruning_many_branches_and_tuning_keep_the_budget(tmp_path):
     assert (
         peak_mib("train", *data, "--algorithm", "id3", "--prune", "mdl", "--out", tmp_path / "model.rf") <= BUDGET_MIB
     )
+    assert peak_mib("train", *data, "--max-leaf-nodes", 20_000, "--out", tmp_path / "model.rf") <= BUDGET_MIB
     assert peak_mib("tune", *data, "--grid", "max_depth=2,8", "--folds", 2, "--balance", "over") <= BUDGET_MIB
 
 
@@ -103,11 +105,19 @@ def test_the_amount_that_a_refusal_names_will_do(workers, lake, tmp_path):
     assert (tmp_path / "model.rf").read_bytes() == lake.model
 
 
-def test_a_model_that_is_too_large_is_refused_before_it_is_read(lake, tmp_path):
-    model = fit(lake.folder, max_depth=2)
-    model._file.header = model._file.header._replace(shape=model._shape._replace(nodes=10**9))
-    with pytest.raises(RainforestError, match=r"needs at least \d+GiB of memory"):
-        model.predict(lake.folder, memory="1GB")
+def test_a_forest_keeps_a_budget_that_holds_neither_its_rows_nor_its_trees(tmp_path):
+    table = numbers(1_200_000, 12, classes=8)
+    data, model, budget = write_shards(table, tmp_path / "data"), tmp_path / "model.rf", ("--memory", "300MiB")
+    assert (
+        peak_mib("train", data, "--target", "y", "--learner", "forest", "--n-estimators", 3, "--out", model, *budget)
+        <= 300
+    )
+    ample = fit(table, learner="forest", n_estimators=3, oob_score=False)
+    assert model.read_bytes() == saved_bytes(ample, tmp_path) and pages_bytes(ample._file.header) > 64 * 2**20
+    new = write_shards(table.slice(0, 100_000), tmp_path / "new")
+    assert peak_mib("predict", model, new, "--out", tmp_path / "scores.parquet", *budget) <= 300
+    assert (pq.read_table(tmp_path / "scores.parquet")["prediction"].to_numpy() == ample.predict(new)).all()
+    assert peak_mib("evaluate", model, new, *budget) <= 300
 
 
 @pytest.mark.parametrize(("backend", "size", "workers"), [("threads", "600MiB", 4), ("processes", "600MiB", 1)])

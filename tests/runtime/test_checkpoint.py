@@ -46,6 +46,9 @@ def test_a_killed_coordinator_goes_on(save, lake, tmp_path):
 @pytest.mark.parametrize("seed", range(40, 52))
 def test_runs_of_other_sizes_each_take_it_further(seed, shrink, tmp_path, monkeypatch):
     table, options, _ = random_problem(seed, rows=600)
+    options |= [{}, {"prune": "auto"}, {"max_leaf_nodes": 12}, {"prune": "cost_complexity", "ccp_alpha": 0.002}][
+        seed % 4
+    ]
     shrink(subtree_rows=30)
     expected = saved_bytes(fit(table, **options), tmp_path)
     for subtree_rows, block_rows, save in [(100, 50, 4), (40, 200, 11), (5, 97, 14), (300, 600, 5)]:

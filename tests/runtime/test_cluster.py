@@ -69,6 +69,14 @@ def test_tuning(client, lake, tmp_path):
     assert there.to_dict() == here.to_dict() and saved_bytes(there.model, tmp_path) == saved_bytes(here.model, tmp_path)
 
 
+@pytest.mark.parametrize("trees", [2, 5])  # fewer than the workers share passes
+def test_a_forest(trees, client, lake, spilling, tmp_path):
+    grow = partial(fit, lake.folder, learner="forest", n_estimators=trees, max_samples=0.2)
+    here, there = grow(), grow(scheduler=client)
+    assert saved_bytes(there, tmp_path) == saved_bytes(here, tmp_path)
+    assert there.stats["oob_score"] == here.stats["oob_score"] and (there.stats["subtrees"] == trees) == (trees == 5)
+
+
 def test_workers_scan_text(client, lake, tmp_path, monkeypatch):
     for shard in lake.folder.iterdir():
         pyarrow.csv.write_csv(pq.read_table(shard), tmp_path / f"{shard.stem}.csv")
