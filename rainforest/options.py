@@ -88,8 +88,8 @@ class Options:
     )
     prune: str = _option(
         "auto", "choice",
-        "auto is mdl with two safeguards; but cost_complexity with ccp_alpha, pessimistic for c45, and none for id3, "
-        "for a forest or with max_leaf_nodes.",
+        "auto is mdl with two safeguards; but cost_complexity with ccp_alpha, pessimistic for c45, and none for id3 or "
+        "with max_leaf_nodes. For a forest, it only discounts columns of many categories.",
         "auto", "none", "mdl", "pessimistic", "cost_complexity",
     )  # fmt: skip
     ccp_alpha: float | None = _option(None, "number", "For cost_complexity: the cost of a leaf. Default: 0.")
@@ -220,7 +220,9 @@ class Options:
         if self.permutation_importance and self.oob_score is False:
             raise OptionError("permutation_importance needs the oob_score. Drop one.")
         if (self.oob_score or self.permutation_importance) and not self.leaves_rows_out:
-            raise OptionError("No row is out of bag, since every tree has them all. Set bootstrap or max_samples.")
+            raise OptionError(
+                "An out-of-bag score needs trees that leave out rows of every class. Set bootstrap or max_samples."
+            )
 
     @property
     def leaves_rows_out(self) -> bool:

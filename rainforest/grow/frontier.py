@@ -9,7 +9,7 @@ import numpy as np
 from rainforest.data.codebook import MISSING_CODE
 from rainforest.data.dataset import Dataset
 from rainforest.grow.job import Job
-from rainforest.grow.worth import Family, two_way_impurities
+from rainforest.grow.worth import Family
 from rainforest.model.tree import LEFT, RIGHT, UNSEEN
 from rainforest.runtime.arrays import Array, offsets, runs
 from rainforest.runtime.hashing import scramble
@@ -17,9 +17,8 @@ from rainforest.splits.drawing import places_in_draw
 from rainforest.splits.grid import FIRST, LAST, NO_CODES, is_open
 from rainforest.splits.scales import HIGH, LOW, Review, first_scales, review
 from rainforest.splits.search import Splits
+from rainforest.splits.subsets import write_discounts
 from rainforest.splits.sums import LANES, ROWS, WEIGHT, Layout
-
-DISCOUNT = 2  # rows' impurity, for each category: as in Mallows' Cp, twice what chance adds
 
 
 @dataclass(frozen=True)
@@ -75,12 +74,10 @@ class Frontier:
         return np.maximum(np.minimum(levels, self.rows * self.may_split(job)) // 2, 1).astype(np.int64)
 
     def discounts(self, job: Job) -> Array:
-        """By chance alone, each category adds up to one row's two-way impurity to the best gain of its column."""
-        if job.standard.prune != "auto" or not job.book.categorical.any():
-            return np.zeros(len(self))
-        if job.layout.regression:
-            return DISCOUNT * self.errors / self.rows
-        return DISCOUNT * two_way_impurities(self.sums, job.rules.criterion) * self.sums[:, WEIGHT] / self.rows
+        discounts = np.zeros(len(self))
+        if job.discounts:
+            write_discounts(job.rules.criterion, self.sums, self.errors, discounts)
+        return discounts
 
     def spans_to_count(self, which: Array) -> Array:
         """`which` marks nodes x 1, or nodes x columns."""

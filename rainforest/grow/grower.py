@@ -31,9 +31,9 @@ from rainforest.splits.drawing import first_of_the_best
 from rainforest.splits.grid import NO_CODES, Grid, choose_shifts, count_cells, is_open, make_grid, narrow_spans
 from rainforest.splits.partial import cells_of, no_entries, only_in, rows_of, tally
 from rainforest.splits.pruning import find_alive
-from rainforest.splits.scales import real_gain, squared_errors
+from rainforest.splits.scales import real_gain, squared_error
 from rainforest.splits.search import Splits, better_of
-from rainforest.splits.sums import WEIGHT, to_sums
+from rainforest.splits.sums import ABOVE, BELOW, LANES, WEIGHT, to_sums
 from rainforest.splits.values import WANTED, Counts
 from rainforest.splits.windows import END, START, Mark, Window, search_windows
 
@@ -158,7 +158,10 @@ class Grower:
 
     def _measured(self, nodes: Frontier, answer: Answer) -> Frontier:
         sums = to_sums(self.job.layout, answer.totals)
-        errors = squared_errors(nodes.scales, sums, answer.squares) if self.job.layout.regression else nodes.errors
+        errors = nodes.errors
+        if self.job.layout.regression:
+            signed = sums[:, LANES + ABOVE] - sums[:, LANES + BELOW]
+            errors = squared_error(nodes.scales, signed, sums[:, WEIGHT], answer.squares)
         return replace(nodes, sums=sums, extents=answer.extents, errors=errors)
 
     def _search(

@@ -31,6 +31,7 @@ class Job:
     max_leaves: int | None
     averaged: Array  # the columns that count towards C4.5's average gain
     most_levels: int  # of a column
+    discounts: bool  # whether some column has many categories, and their gain by chance is taken off
     round_columns: int  # how many a node draws at a time
     cutoff: float = 0.0  # a node whose path has a lesser gain would come too late for `max_leaves`
 

@@ -11,7 +11,7 @@ from rainforest.grow.frontier import Frontier
 from rainforest.grow.job import Job
 from rainforest.grow.routing import Routes
 from rainforest.model.tree import LEAF, NODE, UNSEEN, Tree
-from rainforest.runtime.arrays import Array, offsets, runs
+from rainforest.runtime.arrays import Array, join_records, offsets, runs
 from rainforest.splits.sums import Layout
 
 # The feature of a node that is a root of another piece. Its threshold is that piece's number, and its first child is
@@ -74,7 +74,7 @@ class Records:
             nodes["first_child"][ids] = np.arange(len(ids))
         if self.history:
             parents = np.concatenate([routes.parents for routes in self.history])
-            tests = np.concatenate([routes.tests for routes in self.history])
+            tests = join_records([routes.tests for routes in self.history])
             firsts = offsets(tests["children"])
             nodes["first_child"][parents], nodes["children"][parents] = (
                 self.born - firsts[-1] + firsts[:-1],

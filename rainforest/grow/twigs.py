@@ -24,10 +24,21 @@ from rainforest.runtime.memory import breathe
 from rainforest.splits import direct
 from rainforest.splits.bounds import study
 from rainforest.splits.counting import Shares, weigh_rows
-from rainforest.splits.criteria import NO_GAIN, Rules
+from rainforest.splits.criteria import NO_GAIN, Rules, signed
 from rainforest.splits.drawing import shuffle, unshuffle
-from rainforest.splits.scales import HIGH, LOW, SCALE, is_too_coarse, real_gain, renew, write_reach, write_values
+from rainforest.splits.scales import (
+    HIGH,
+    LOW,
+    SCALE,
+    is_too_coarse,
+    real_gain,
+    renew,
+    squared_error,
+    write_reach,
+    write_values,
+)
 from rainforest.splits.search import SPLIT
+from rainforest.splits.subsets import discount_of
 from rainforest.splits.sums import LANES, ROWS, WEIGHT, Layout, add, clear, copy, set_sum
 
 GATHERED = 8  # columns at a time
@@ -38,7 +49,7 @@ CALL_NODES, CALL_VALUES = 1 << 15, 1 << 25  # a kernel does not see Ctrl-C
 
 WAITING = np.dtype([(name, np.int64) for name in ("id", "start", "stop", "depth")] + [("path", np.uint64)])
 
-_real_gain = part(real_gain)
+_real_gain, _squared_error = part(real_gain), part(squared_error)
 
 
 class Sheet(NamedTuple):
@@ -57,6 +68,7 @@ class Terms(NamedTuple):
     min_split_rows: int
     least_gain: float
     round_columns: int
+    discounts: bool
 
 
 class Members(NamedTuple):
@@ -115,7 +127,9 @@ class Twigs:
         featureless = sheet.block._replace(**{name: getattr(sheet.block, name)[:0] for name in Block._fields[:3]})
         self._members, ends = Members(own, featureless.take(own)), offsets(np.diff(placement.ranges)[:, 0])
         layout, rows, levels = job.layout, int(roots.rows.max()), job.most_levels
-        self._terms = Terms(job.rules, layout, job.max_depth, job.min_split_rows, job.least_gain, job.round_columns)
+        self._terms = Terms(
+            job.rules, layout, job.max_depth, job.min_split_rows, job.least_gain, job.round_columns, job.discounts
+        )
         self._stack = Stack(*(np.zeros(len(roots) + MOST_WAITING, kind) for kind in (WAITING, SCALE)))
         self._stack.scales[: len(roots)], waiting = roots.scales, self._stack.nodes[: len(roots)]
         waiting["depth"], waiting["path"], waiting["start"], waiting["stop"] = (
@@ -198,7 +212,7 @@ def _grow(
         node, scale, test = stack.nodes[waiting], stack.scales[waiting], out.routes.tests[splits]
         start, stop = node["start"], node["stop"]
         own = members.rows[start:stop]
-        _measure(members.facts, terms.layout, scale, desk.everyone[start:stop], tools)
+        error = _measure(members.facts, terms.layout, scale, desk.everyone[start:stop], tools)
         out.ids[nodes], out.rows[nodes], out.weights[nodes] = (
             node["id"],
             len(own),
@@ -209,9 +223,12 @@ def _grow(
         if node["depth"] >= terms.max_depth or len(own) < terms.min_split_rows or _is_pure(terms.layout, tools):
             continue
         write_reach(terms.layout, scale, tools.extent, tools.reach)
-        test["first_category"] = named
-        values += len(own) * _search(sheet, book, terms, node["path"], own, desk, tools, test, out.routes.categories)
-        out.gains[splits], out.routes.parents[splits] = _real_gain(scale, test["gain"]), node["id"]
+        test["first_category"], test["discount"] = named, 0
+        discount = discount_of(terms.rules.criterion, tools.total, error) if terms.discounts else 0.0
+        values += len(own) * _search(
+            sheet, book, terms, node["path"], discount, own, desk, tools, test, out.routes.categories
+        )
+        out.gains[splits], out.routes.parents[splits] = _real_gain(scale, test["gain"] + test["discount"]), node["id"]
         if test["gain"] == NO_GAIN or out.gains[splits] < terms.least_gain:
             continue
         test["heaviest"] = LEFT if 2 * desk.best.left[WEIGHT] >= tools.total[WEIGHT] else RIGHT
@@ -222,17 +239,19 @@ def _grow(
 
 
 @part
-def _measure(block: Block, layout: Layout, scale: Record, rows: Array, tools: Tools) -> None:
-    """Write the rows' shares, total and extent, in a scale that is fine enough."""
+def _measure(block: Block, layout: Layout, scale: Record, rows: Array, tools: Tools) -> float:
+    """Write the rows' shares, total and extent, in a scale that is fine enough. Returns their squared error."""
     while True:
         clear(tools.cell)
         clear(tools.total)
         if layout.regression:
             tools.extent[LOW], tools.extent[HIGH] = np.inf, -np.inf
-        weigh_rows(block, layout, scale, rows, tools.shares, tools.cell, tools.extent)
+        squares = weigh_rows(block, layout, scale, rows, tools.shares, tools.cell, tools.extent)
         set_sum(tools.total, tools.total, layout, tools.cell)
         if not is_too_coarse(layout, scale, tools.total, tools.extent):
-            return
+            return (
+                _squared_error(scale, signed(tools.total), tools.total[WEIGHT], squares) if layout.regression else 0.0
+            )
         renew(layout, scale, tools.total, tools.extent)
 
 
@@ -252,6 +271,7 @@ def _search(
     book: Codebook,
     terms: Terms,
     path: int,
+    discount: float,
     rows: Array,
     desk: direct.Desk,
     tools: Tools,
@@ -270,9 +290,11 @@ def _search(
         first, tried = tried, min(tried + len(tools.codes), round_end)
         _gather(sheet.codes, rows, order[first:tried], tools.codes)
         for at in range(first, tried):
+            if len(rows) == 2 and choice["gain"] != NO_GAIN:  # every split of two rows gains the same
+                break
             column = direct.Column(order[at], rows, tools.codes[at - first, : len(rows)])
             direct.try_column(
-                block, book, terms.rules, terms.layout, node, tools.shares, column, desk, test, categories
+                block, book, terms.rules, terms.layout, node, discount, tools.shares, column, desk, test, categories
             )
         for at in range(first, tried):  # while its codes are at hand
             if choice["gain"] != NO_GAIN and choice["column"] == order[at]:

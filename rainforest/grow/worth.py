@@ -91,14 +91,6 @@ class Standard:
         return self._least_cost(family.parents[:, ROWS]) + more
 
 
-def two_way_impurities(sums: Array, criterion: int) -> Array:
-    """With many classes, a split in two can remove only about the impurity of one class against the rest."""
-    if criterion == ENTROPY:
-        return np.minimum(_impurities(sums, criterion), 1)
-    shares = sums[:, LANES:] / sums[:, WEIGHT, None]
-    return (2 * shares * (1 - shares)).max(axis=1)
-
-
 def _impurities(sums: Array, criterion: int) -> Array:
     """Of classes, for each unit of weight."""
     shares = sums[:, LANES:] / sums[:, WEIGHT, None]

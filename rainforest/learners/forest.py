@@ -55,6 +55,8 @@ class ForestLearner:
             permuting = bool(options.permutation_importance)
             report |= out_of_bag(file.header, posted, dataset, setup.draw, permuting, team, self._progress)
             self.stats.update(passes=1)
+            if report["oob_score"] is None:
+                report["notes"] = ["There is no out-of-bag score, since every tree drew every row."]
         return file, report
 
     def grow(self, setup: Setup, options: Options, team: Team, posted: Posted | None = None) -> ModelFile:

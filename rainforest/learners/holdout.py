@@ -112,7 +112,7 @@ def out_of_bag(
         donors = trial.inputs(_sample(dataset, draw.seeds[0], team)) if permuting else None
         sums = _total(partial(_try_out_of_bag, trial=trial, draw=draw, donors=donors), dataset, team, progress)
     if sums is None:
-        return {}
+        return {"permutation_importances": {}} if permuting else {}
     score, *permuted = (own.r2 if isinstance(own, Errors) else own.some / own.rows for own in sums)
     losses = sorted(zip(dataset.features, permuted, strict=False), key=lambda own: own[1])
     importances = {"permutation_importances": {column.name: score - own for column, own in losses}} if permuting else {}

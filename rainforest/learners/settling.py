@@ -52,5 +52,5 @@ def _pruning(options: Options) -> str:
         return options.prune
     if options.ccp_alpha is not None:
         return "cost_complexity"
-    is_bounded = options.max_leaf_nodes and options.algorithm == "cart"
-    return "none" if is_bounded or options.learner == "forest" else OWN_PRUNING[options.algorithm]
+    is_bounded = options.max_leaf_nodes and options.algorithm == "cart" and options.learner == "tree"
+    return "none" if is_bounded else OWN_PRUNING[options.algorithm]

@@ -24,6 +24,7 @@ from rainforest.runtime.arrays import Array
 from rainforest.runtime.team import Team
 from rainforest.splits.branches import MANY_VALUES
 from rainforest.splits.criteria import CRITERIA, Rules
+from rainforest.splits.subsets import FULL_SEARCH_LEVELS
 from rainforest.splits.sums import Layout
 
 NO_DEPTH_LIMIT = 2**62
@@ -68,7 +69,7 @@ def set_up(dataset: Dataset, options: Options, draw: Draw, team: Team) -> Setup:
 def trim_for(options: Options, job: Job) -> Trim:
     """The options may differ from the job's by a lower `max_depth` or a higher `ccp_alpha`."""
     is_shallower = options.max_depth is not None and options.max_depth < job.max_depth
-    prunes = options.prune not in ("none", "cost_complexity") or options.ccp_alpha
+    prunes = job.standard.prune not in ("none", "cost_complexity") or options.ccp_alpha
     standard = replace(job.standard, alpha=options.ccp_alpha or 0) if prunes else None
     return Trim(options.max_depth if is_shallower else None, options.max_leaf_nodes, standard)
 
@@ -94,7 +95,7 @@ def _count(dataset: Dataset, draw: Draw, team: Team) -> Array:
 
 def _tails(shares: Array, counts: Array, options: Options) -> Array | None:
     """Of the draws of each class, if that keeps such a share of its rows; None if all are drawn once."""
-    rows, wanted = max(int(counts.sum()), 1), options.max_samples or 1.0
+    rows, wanted = max(round(float(np.cumsum(counts * shares)[-1])), 1), options.max_samples or 1.0
     if isinstance(wanted, int) and wanted > rows:
         raise OptionError(f"max_samples is {wanted:,}, but there are {rows:,} rows to draw from. Lower it.")
     rates = shares * max(wanted / rows if isinstance(wanted, int) else wanted, 1 / rows)
@@ -121,7 +122,7 @@ def _balancing(counts: Array, options: Options, dataset: Dataset) -> tuple[Array
     if options.balance == "over":
         weights = weights * (counts.max() / present)
     elif options.balance == "under":
-        shares = np.minimum(counts[counts > 0].min() / present, 1)
+        shares = np.minimum(counts[(counts > 0) & (weights > 0)].min(initial=counts.max()) / present, 1)
     shares[weights == 0] = 0
     used = weights[(weights > 0) & (counts > 0)]
     weights = np.where((weights > 0) & (counts > 0), weights, used.max(initial=1))
@@ -138,6 +139,7 @@ def _job(options: Options, dataset: Dataset, draw: Draw, team: Team) -> Job:
     levels = np.array([0 if column.levels is None else len(column.levels) for column in dataset.features])
     rules = rules_of(options, len(levels), rows(options.min_samples_leaf or 1))
     class_weights = 1.0 if draw.class_weights is None else draw.class_weights
+    prune = "none" if (options.learner, options.prune) == ("forest", "auto") else options.prune
     return Job(
         dataset.book,
         [column.type for column in dataset.features],
@@ -150,10 +152,11 @@ def _job(options: Options, dataset: Dataset, draw: Draw, team: Team) -> Job:
         min_split_rows=max(rows(options.min_samples_split), 2 * rules.min_leaf_rows),
         min_gain=options.min_impurity_decrease,
         standard=Standard(
-            options.prune, options.ccp_alpha or 0, len(dataset.features), class_weights, len(dataset.sample.weights) > 0
+            prune, options.ccp_alpha or 0, len(dataset.features), class_weights, len(dataset.sample.weights) > 0
         ),
         max_leaves=None if rules.multiway else options.max_leaf_nodes,  # a split of many branches may be passed over
         averaged=levels < MANY_VALUES * dataset.rows,
         most_levels=int(levels.max()),
+        discounts=options.prune == "auto" and bool(levels.max() > FULL_SEARCH_LEVELS),
         round_columns=_round_columns(options.max_features, len(levels)),
     )

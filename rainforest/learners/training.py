@@ -20,6 +20,7 @@ from rainforest.runtime.hashing import fingerprint
 from rainforest.runtime.jit import source_digest
 from rainforest.runtime.scratch import Scratch
 from rainforest.splits.drawing import places_in_draw
+from rainforest.splits.subsets import write_discounts
 
 
 def train(data: Any, target: str, **options: Any) -> Model:
@@ -99,6 +100,7 @@ def rehearse() -> None:
     table = rehearsal_table()
     train(table, "y", max_depth=4, n_jobs=1, progress=False).predict_proba(table, n_jobs=1, progress=False)
     train(table.slice(0, 500), "y", learner="forest", n_estimators=1, n_jobs=1, progress=False)
+    write_discounts(0, np.zeros((0, 0)), np.zeros(0), np.zeros(0))
     places_in_draw(np.zeros(1, np.uint64), 1)
     fingerprint(np.zeros((1, 1)), 0)
     rehearse_text()

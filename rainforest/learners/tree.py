@@ -19,7 +19,6 @@ from rainforest.runtime.progress import Progress
 from rainforest.runtime.scratch import Scratch
 from rainforest.runtime.store import Shelf, Store
 from rainforest.runtime.team import Team
-from rainforest.splits.subsets import FULL_SEARCH_LEVELS
 
 
 class Fit:
@@ -36,9 +35,7 @@ class Fit:
     @property
     def was_cut_back(self) -> bool:
         """Whether a tree of one leaf is so for its pruning, or for the discount on many categories."""
-        job = self._setup.job
-        discounted = job.standard.prune == "auto" and job.most_levels > FULL_SEARCH_LEVELS
-        return discounted or bool(next(self._grown()).nodes["children"][0])
+        return self._setup.job.discounts or bool(next(self._grown()).nodes["children"][0])
 
     def model(self, options: Options) -> tuple[ModelFile, UsedLevels]:
         """Once it has grown. The options may differ from its own by a lower `max_depth` or a higher `ccp_alpha`."""

@@ -151,26 +151,27 @@ def _add_shares(
     fours = uint64(len(rows) & ~3)
     for at in range(uint64(0), fours, uint64(4)):
         a, b, c, d = four_cells(codes, rows, at, finder)
-        lanes = (
-            shares.lanes[at],
-            shares.lanes[at + uint64(1)],
-            shares.lanes[at + uint64(2)],
-            shares.lanes[at + uint64(3)],
-        )
-        _add_share(shares, at, a, lanes[0], width, extras, cells)
-        _add_share(shares, at + uint64(1), b, lanes[1], width, extras, cells)
-        _add_share(shares, at + uint64(2), c, lanes[2], width, extras, cells)
-        _add_share(shares, at + uint64(3), d, lanes[3], width, extras, cells)
+        lanes, amounts = _four(shares.lanes, at), _four(shares.amounts, at)
+        _add_share(shares, at, a * width, lanes[0], amounts[0], width, extras, cells)
+        _add_share(shares, at + uint64(1), b * width, lanes[1], amounts[1], width, extras, cells)
+        _add_share(shares, at + uint64(2), c * width, lanes[2], amounts[2], width, extras, cells)
+        _add_share(shares, at + uint64(3), d * width, lanes[3], amounts[3], width, extras, cells)
     for at in range(fours, uint64(len(rows))):
-        _add_share(shares, at, uint64(cell_of(codes[rows[at]], finder)), shares.lanes[at], width, extras, cells)
+        cell = uint64(cell_of(codes[rows[at]], finder)) * width
+        _add_share(shares, at, cell, shares.lanes[at], shares.amounts[at], width, extras, cells)
 
 
 @part
-def _add_share(shares: Shares, at: int, cell: int, lane: int, width: int, extras: int, cells: Any) -> None:
-    cells[cell * width + lane] += shares.amounts[at]
-    cells[cell * width + extras] += 1
+def _add_share(shares: Shares, at: int, cell: int, lane: int, amount: int, width: int, extras: int, cells: Any) -> None:
+    cells[cell + lane] += amount
+    cells[cell + extras] += 1
     if width > extras + uint64(1):
-        cells[cell * width + extras + uint64(1)] += shares.weights[at]
+        cells[cell + extras + uint64(1)] += shares.weights[at]
+
+
+@part
+def _four(items: Array, at: int) -> tuple[int, int, int, int]:
+    return items[at], items[at + uint64(1)], items[at + uint64(2)], items[at + uint64(3)]
 
 
 @part

@@ -71,7 +71,7 @@ def make_desk(everyone: Array, rows: int, most_cells: int, levels: int, layout: 
         everyone,
         allocate((rows + 1,), np.uint32),
         allocate((rows, 2), np.int64),
-        allocate((rows + layout.lanes,), np.float64),
+        allocate((3, max(rows, layout.lanes)), np.float64),
         sorting.make_buffers(rows),
         np.empty((most_cells, layout.lanes + layout.extras), np.int64),
         np.empty(most_cells, np.uint8),
@@ -88,6 +88,7 @@ def try_column(
     rules: Rules,
     layout: Layout,
     node: Node,
+    discount: float,
     shares: Shares,
     column: Column,
     desk: Desk,
@@ -109,13 +110,13 @@ def try_column(
         members = desk.everyone[: len(column.rows)]
         hits = desk.hits[: find_hits(column.codes, members, intervals.finder, desk.states, WANTED, desk.hits)]
     items = desk.items[: len(hits)]
-    _put_in_order(block, book, column, hits, items, desk)
+    has_ties = _put_in_order(block, book, column, hits, items, desk)
     if not book.categorical[column.number]:
-        _try_thresholds(rules, node, shares, column, intervals, items, desk)
+        _try_thresholds(rules, node, shares, column, intervals, items, has_ties, desk)
         return
     choice, length = desk.best.choices[0], _list_levels(block, book, shares, column, intervals, items, desk)
     test["gain"] = choice["gain"]
-    try_categories(rules, node.total, desk.table, length, column.number, 0.0, test, desk.best.left, categories)
+    try_categories(rules, node.total, desk.table, length, column.number, discount, test, desk.best.left, categories)
     if test["gain"] > choice["gain"]:
         choice["column"], choice["gain"] = column.number, test["gain"]
 
@@ -188,18 +189,22 @@ def _mark_alive(book: Codebook, rules: Rules, node: Node, column: int, intervals
 
 
 @part
-def _put_in_order(block: Block, book: Codebook, column: Column, hits: Array, items: Array, desk: Desk) -> None:
-    """Write these members' items. Keys are far away in memory, so they are fetched only where codes are equal."""
+def _put_in_order(block: Block, book: Codebook, column: Column, hits: Array, items: Array, desk: Desk) -> bool:
+    """Write these members' items, and say whether any codes are equal. Keys are far away in memory, so they are
+    fetched only for those."""
     if len(hits) <= sorting.RANKED_ITEMS:
         sorting.sort_few(column.codes, hits, items, desk.sorting)
     else:
         sorting.sort_many(column.codes, hits, items, desk.sorting)
-    start = 0
-    for stop in range(1, 0 if book.listed[column.number] else len(items) + 1):
+    has_ties, previous, start = False, -1, 0
+    for at in range(len(items)):
+        has_ties, previous = has_ties | (items[at, VALUE] == previous), items[at, VALUE]
+    for stop in range(1, len(items) + 1 if has_ties and not book.listed[column.number] else 0):
         if stop == len(items) or items[stop, VALUE] != items[start, VALUE]:
             if stop - start > 1:
                 _break_ties(block, book, column, items[start:stop], desk.sorting)
             start = stop
+    return has_ties
 
 
 @part
@@ -217,7 +222,14 @@ def _break_ties(block: Block, book: Codebook, column: Column, items: Array, buff
 
 @part
 def _try_thresholds(
-    rules: Rules, node: Node, shares: Shares, column: Column, intervals: Intervals, items: Array, desk: Desk
+    rules: Rules,
+    node: Node,
+    shares: Shares,
+    column: Column,
+    intervals: Intervals,
+    items: Array,
+    has_ties: bool,
+    desk: Desk,
 ) -> None:
     lefts, left, first = desk.pruning.lefts, desk.table.left, 0
     for cell in range(1, intervals.cells):
@@ -228,7 +240,7 @@ def _try_thresholds(
         for side in range(intervals.sides):
             origin = side * intervals.cells
             missing = LEFT if side else RIGHT if intervals.sides == 2 else UNSEEN
-            kind = Candidates(column.number, missing, lefts[origin, ROWS])
+            kind = Candidates(column.number, missing, lefts[origin, ROWS], has_ties)
             if len(own):
                 copy(left, lefts[origin + cell - 1])
                 scan(rules, node, shares, own, left, desk.scores, kind, desk.best)
@@ -271,7 +283,7 @@ def write_threshold(block: Block, book: Codebook, column: Column, choice: Record
     if above == UNKNOWN:
         above = _next_above(block, book, column, column.codes[below])
     test["column"], test["gain"], test["missing"] = column.number, choice["gain"], choice["missing"]
-    test["stop_category"], test["children"] = test["first_category"], 2
+    test["stop_category"], test["children"], test["discount"] = test["first_category"], 2, 0
     test["left_code"], test["right_code"] = column.codes[below], LAST_CODE + 1
     test["left_key"] = test["right_key"] = HIGHEST_KEY
     if above != UNKNOWN:

@@ -112,10 +112,9 @@ def real_gain(scale: Any, gain: Any) -> Any:
     return gain / (scale["weight"] * scale["root_weight"]) / scale["target"] / scale["target"]
 
 
-def squared_errors(scales: Array, sums: Array, squares: Array) -> Array:
-    """Of regression, about the mean and in the units of a gain."""
-    signed = sums[:, LANES + ABOVE] - sums[:, LANES + BELOW]
-    return np.maximum(squares / scales["square"] - signed * signed / sums[:, WEIGHT], 0)
+def squared_error(scale: Any, signed: Any, weight: Any, squares: Any) -> Any:
+    """Of regression, about the mean and in the units of a gain; of one node or of an array of them."""
+    return np.maximum(squares / scale["square"] - signed * signed / weight, 0.0)
 
 
 @part

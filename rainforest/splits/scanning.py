@@ -18,6 +18,7 @@ from rainforest.splits.sums import LANES, ROWS, WEIGHT, copy
 
 VALUE, MEMBER = 0, 1  # positions in an item; the member is a place among the node's rows
 UNKNOWN = -1
+NO_THRESHOLD = -np.inf
 ERROR_PER_ROW = 2.0**-50
 
 CHOICE = np.dtype(
@@ -45,6 +46,7 @@ class Candidates(NamedTuple):
     column: int
     missing: int
     missing_rows: float  # on the left
+    has_ties: bool  # whether any items may have equal values
 
 
 @part
@@ -66,25 +68,29 @@ def offer(rules: Rules, total: Array, left: Array, kind: Candidates, best: Best)
 
 @part
 def scan(
-    rules: Rules, node: Node, shares: Shares, items: Array, left: Array, scores: Array, kind: Candidates, best: Best
+    rules: Rules, node: Node, shares: Shares, items: Array, left: Array, scratch: Array, kind: Candidates, best: Best
 ) -> None:
     """Offer the threshold after each value of the items that could win. `left` has the sums before them, and is
-    overwritten, as are `scores`: one for each item, and then one for each lane."""
+    overwritten. `scratch` has three rows, with room for the items and for the lanes."""
+    excesses, weights = scratch[0, : len(items)], scratch[1, : len(items)]
     if len(left) == LANES + 2:
-        most, least = _score_two_lanes(rules, node, shares, items, left, scores)
+        error = _excesses_of_two_lanes(rules, node, shares, items, left, excesses, weights)
     else:
-        most, least = _score_classes(rules, node, shares, items, left, scores)
+        error = _excesses_of_classes(node, shares, items, left, scratch[2], excesses, weights)
+    for at in range(len(items) - 1 if kind.has_ties else 0):
+        excesses[at] = NO_THRESHOLD if items[at, VALUE] == items[at + 1, VALUE] else excesses[at]
+    most, scores = _score(rules, node, left, error, excesses, weights), excesses
+    least = most - _doubt(node, shares, items, weights[-1], error)
     unit, choice = _unit(rules, node), best.choices[0]
     bar = max(bar_for(node, max(choice["gain"], 0.0 if rules.criterion == ENTROPY else least * unit)), 0.0)
     if most * unit < bar:
         return
-    rows, weight = left[ROWS], left[WEIGHT]
+    rows = left[ROWS]
     for at in range(len(items)):
         member = uint64(items[at, MEMBER])
         left[uint64(LANES) + shares.lanes[member]] += shares.amounts[member]
-        weight += shares.weights[member]
         if scores[at] * unit >= bar:
-            left[ROWS], left[WEIGHT] = rows + at + 1, weight
+            left[ROWS], left[WEIGHT] = rows + at + 1, weights[at]
             if offer(rules, node.total, left, kind, best):
                 choice["below"] = member
                 choice["above"] = items[at + 1, MEMBER] if at + 1 < len(items) else UNKNOWN
@@ -103,44 +109,37 @@ def _unit(rules: Rules, node: Node) -> float:
     return unit * LOG2_E * total[WEIGHT] / lightest
 
 
-# A score is |D|^2 / (left weight x right weight), where D is the left side's excess over its share of the node, plus
-# the most that rounding can have taken. It is -1 where there is no legal threshold. These functions return the
-# greatest score, and one that some split is sure to reach.
+# D is the left side's excess over its share of the node. After each item, these functions write the left weight and
+# |D|^2. They return the most that rounding can change it, for each square of that weight.
 
 
 @part
-def _score_two_lanes(
-    rules: Rules, node: Node, shares: Shares, items: Array, left: Array, scores: Array
-) -> tuple[float, float]:
+def _excesses_of_two_lanes(
+    rules: Rules, node: Node, shares: Shares, items: Array, left: Array, excesses: Array, weights: Array
+) -> float:
     regression = rules.criterion == SQUARED_ERROR
     mean = node.mean if regression else node.total[LANES] * node.per_weight
-    reach = max(node.rise, node.fall) + abs(mean) if regression else 1.0
     amount, weight = int64(signed(left) if regression else left[LANES]), int64(left[WEIGHT])
-    fall, error = 2 if regression else 1, 8 * ERROR_PER_ROW * reach * reach
-    legal, most = _legal_range(rules, node, left), -1.0
+    fall = 2 if regression else 1
     for at in range(len(items)):
         member = uint64(items[at, MEMBER])
         amount += shares.amounts[member] * (1 - fall * shares.lanes[member])
         weight += shares.weights[member]
-        excess = amount - weight * mean
-        scores[at] = _score(node, excess * excess, float64(weight), error, _is_threshold(items, at, legal))
-        most = max(most, scores[at])
-    return most, most - _doubt(node, shares, items, float64(weight), error)
+        excesses[at], weights[at] = (amount - weight * mean) ** 2, weight
+    reach = max(node.rise, node.fall) + abs(mean) if regression else 1.0
+    return 8 * ERROR_PER_ROW * reach * reach
 
 
 @part
-def _score_classes(
-    rules: Rules, node: Node, shares: Shares, items: Array, left: Array, scores: Array
-) -> tuple[float, float]:
+def _excesses_of_classes(
+    node: Node, shares: Shares, items: Array, left: Array, by_class: Array, excesses: Array, weights: Array
+) -> float:
     """With class weights L and shares p, |D|^2 = |L|^2 - 2 t L.p + t^2 |p|^2, and a row changes one class of L."""
-    by_class, totals = scores[len(items) :], node.total[LANES:]
-    weight, squares, along = left[WEIGHT], 0.0, 0.0
+    totals, weight, squares, along = node.total[LANES:], left[WEIGHT], 0.0, 0.0
     for lane in range(len(totals)):
         by_class[lane] = left[LANES + lane]
         squares += by_class[lane] * by_class[lane]
         along += by_class[lane] * totals[lane]
-    error = (len(items) + len(totals) + 8) * ERROR_PER_ROW
-    legal, most = _legal_range(rules, node, left), -1.0
     for at in range(len(items)):
         member = uint64(items[at, MEMBER])
         lane, amount = shares.lanes[member], float64(shares.amounts[member])
@@ -148,16 +147,22 @@ def _score_classes(
         along += amount * totals[lane]
         by_class[lane] += amount
         weight += amount
-        excess = squares + weight * (weight * node.purity - 2 * node.per_weight * along)
-        scores[at] = _score(node, excess, weight, error, _is_threshold(items, at, legal))
-        most = max(most, scores[at])
-    return most, most - _doubt(node, shares, items, float64(weight), error)
+        excesses[at], weights[at] = squares + weight * (weight * node.purity - 2 * node.per_weight * along), weight
+    return (len(items) + len(totals) + 8) * ERROR_PER_ROW
 
 
 @part
-def _score(node: Node, excess: float, weight: float, error: float, is_threshold: bool) -> float:
-    score = (excess + error * weight * weight) / (weight * (node.total[WEIGHT] - weight))
-    return score if is_threshold else -1.0
+def _score(rules: Rules, node: Node, left: Array, error: float, excesses: Array, weights: Array) -> float:
+    """Turn the excesses into scores, |D|^2 / (left weight x right weight), which err upwards; or into NO_THRESHOLD
+    where there is no legal one. Returns the greatest. The loop is simple enough to take several items at once."""
+    whole, before = node.total[WEIGHT], int64(left[ROWS]) + 1
+    first, last = rules.min_leaf_rows - before, int64(node.total[ROWS]) - rules.min_leaf_rows - before
+    most = np.float64(NO_THRESHOLD).view(np.int64)
+    for at in range(len(excesses)):
+        score = abs(excesses[at] + error * weights[at] * weights[at]) / (weights[at] * (whole - weights[at]))
+        score = score if (first <= at) & (at <= last) & (excesses[at] != NO_THRESHOLD) else NO_THRESHOLD
+        excesses[at], most = score, max(most, np.float64(score).view(np.int64))  # from 0 up, bits sort as floats do
+    return np.int64(most).view(np.float64)
 
 
 @part
@@ -165,17 +170,3 @@ def _doubt(node: Node, shares: Shares, items: Array, weight: float, error: float
     """The most that a score can be too high. That is where the right side is lightest; `weight` is the last left's."""
     lightest = node.total[WEIGHT] - weight or float64(shares.weights[items[-1, MEMBER]])
     return 2 * error * weight / lightest
-
-
-@part
-def _legal_range(rules: Rules, node: Node, left: Array) -> tuple[int, int]:
-    """The first and the last item after which both sides are large enough."""
-    before = int64(left[ROWS]) + 1
-    return rules.min_leaf_rows - before, int64(node.total[ROWS]) - rules.min_leaf_rows - before
-
-
-@part
-def _is_threshold(items: Array, at: int, legal: tuple[int, int]) -> bool:
-    last = len(items) - 1
-    ends_value = (at == last) | (items[at, VALUE] != items[uint64(min(at + 1, last)), VALUE])
-    return ends_value & (legal[0] <= at) & (at <= legal[1])

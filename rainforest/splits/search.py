@@ -115,8 +115,9 @@ def _choose_splits(
             elif rules.multiway and length - (work.sums[0, ROWS] == 0) > 2:
                 _try_branches(rules, total, work, length, column, test, splits)
             else:
-                discount = counts.discounts[node] * (length - 1) * (length - 1 > FULL_SEARCH_LEVELS)
-                try_categories(rules, total, work, length, column, discount, test, left, splits.categories)
+                try_categories(
+                    rules, total, work, length, column, counts.discounts[node], test, left, splits.categories
+                )
         if rules.by_column and test["children"] == 2:
             test["information"] = information(left[WEIGHT], total) + information(total[WEIGHT] - left[WEIGHT], total)
         used = test["stop_category"]
@@ -180,8 +181,9 @@ def try_categories(
     categories: Array,
 ) -> None:
     """Make the column's best subset the node's `test`, `left` and `categories`, if it beats them. The side with
-    the first category is the left."""
+    the first category is the left. The discount is for each category, if they are many."""
     first = 0 if work.sums[0, ROWS] > 0 else 1
+    discount *= (length - 1) * (length - 1 > FULL_SEARCH_LEVELS)
     subset_gain = best_subset(rules, total, work.sums[first:length], work) - discount
     if subset_gain < 0 or subset_gain <= test["gain"]:
         return

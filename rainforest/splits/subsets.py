@@ -3,13 +3,36 @@
 import numpy as np
 
 from rainforest.runtime.arrays import Array
-from rainforest.runtime.jit import part
-from rainforest.splits.criteria import NO_GAIN, SQUARED_ERROR, Rules, gain, is_legal, signed
-from rainforest.splits.sums import LANES, WEIGHT, add, clear
+from rainforest.runtime.jit import kernel, part
+from rainforest.splits.criteria import ENTROPY, NO_GAIN, SQUARED_ERROR, Rules, gain, is_legal, log2, signed
+from rainforest.splits.sums import LANES, ROWS, WEIGHT, add, clear
 from rainforest.splits.values import Workspace
 
 FULL_SEARCH_LEVELS = 12
 SORTING_CLASSES = 4
+DISCOUNT = 2  # rows' impurity, for each category: as in Mallows' Cp, twice what chance adds
+
+
+@part
+def discount_of(criterion: int, total: Array, error: float) -> float:
+    """What each of many categories takes off its column's gain, in a node with these sums and this squared error.
+
+    By chance alone each adds up to one row's impurity; with many classes, about that of one against the rest.
+    """
+    if criterion == SQUARED_ERROR:
+        return DISCOUNT * error / total[ROWS]
+    bits = gini = 0.0
+    for lane in range(LANES, len(total)):
+        share = total[lane] / total[WEIGHT]
+        bits -= share * log2(share) if share and criterion == ENTROPY else 0.0
+        gini = max(gini, 2 * share * (1 - share))
+    return DISCOUNT * (min(bits, 1.0) if criterion == ENTROPY else gini) * total[WEIGHT] / total[ROWS]
+
+
+@kernel
+def write_discounts(criterion: int, totals: Array, errors: Array, out: Array) -> None:
+    for node in range(len(out)):
+        out[node] = discount_of(criterion, totals[node], errors[node])
 
 
 @part

@@ -54,9 +54,14 @@ def test_each_split_is_the_best_of_the_drawn_rows_and_columns(seed):
 @pytest.mark.parametrize("seed", range(1100, 1130))
 def test_whole_trees_and_shared_passes_give_the_same_bytes(seed, shrink, limit, sharing_passes, tmp_path, monkeypatch):
     table, options, _ = random_forest(seed, rows=500)
-    options |= [{}, {}, {}, {"max_leaf_nodes": 9}, {"prune": "mdl"}, {"split_method": "ss", "max_bins": 9}][
-        seed // 3 % 6
-    ]
+    options |= [
+        {},
+        {"prune": "auto"},
+        {"prune": "auto"},
+        {"max_leaf_nodes": 9},
+        {"prune": "mdl"},
+        {"split_method": "ss", "max_bins": 9},
+    ][seed // 3 % 6]
     expected = forest(table, **options)
     limit(twig_rows=100, twig_cells=5, record_bytes=3000)
     assert saved_bytes(forest(table, **options), tmp_path) == saved_bytes(expected, tmp_path)
@@ -93,6 +98,15 @@ def test_one_tree_of_all_rows_and_columns_is_the_plain_tree(seed):
     table, options, _ = random_problem(seed)
     plain = forest(table, **options, n_estimators=1, bootstrap=False, max_features="all")
     assert plain.nodes().equals(fit(table, **options).nodes()) and plain.stats["oob_score"] is None
+
+
+@pytest.mark.parametrize("classes", [True, False])
+def test_many_meaningless_categories_are_discounted(classes, limit):
+    table = signal(3000, classes=classes).append_column("code", pa.array((np.arange(3000) % 700).astype(str)))
+    default, plain = forest(table, prune="auto"), forest(table, prune="none")
+    assert default.importances()["code"] < plain.importances()["code"] / 3
+    limit(twig_rows=0)
+    assert forest(table, prune="auto").nodes().equals(default.nodes())
 
 
 def test_more_trees_extend_a_forest_and_another_seed_changes_it():
@@ -188,6 +202,26 @@ def test_each_tree_is_balanced(balance):
     assert len({root["rows"] for root in roots}) == 3 and (roots[0]["rows"] < 2000) == (balance == "under")
 
 
+@pytest.mark.parametrize(
+    ("options", "rows"),
+    [
+        ({"balance": "under", "max_samples": 100}, 100),
+        ({"class_weight": {0: 0}, "max_samples": 100}, 100),
+        ({"class_weight": {2: 0}, "balance": "under"}, 1000),
+    ],
+)
+def test_a_draw_is_sized_by_the_rows_that_it_may_take(options, rows):
+    columns = {"x": np.arange(6000), "y": np.repeat([0, 1, 2], [5400, 500, 100])}
+    model = forest(columns, task="classification", n_estimators=20, max_depth=1, bootstrap=False, **options)
+    roots = [node["rows"] for node in model.nodes().to_pylist() if node["node"] == 0]
+    assert np.mean(roots) == pytest.approx(rows, rel=0.1)
+
+
+def test_it_says_when_no_row_was_out_of_bag():
+    stats = forest(signal(50), bootstrap=False, max_samples=50, permutation_importance=True).stats
+    assert stats["oob_score"] is None and stats["permutation_importances"] == {} and "every row" in stats["notes"][0]
+
+
 def test_processes_give_the_same_bytes(tmp_path):
     table = signal(2000)
     expected = saved_bytes(forest(table, n_jobs=1), tmp_path)
@@ -239,7 +273,7 @@ def test_cross_validation_is_of_forests_that_never_saw_the_fold():
         ({"max_features": "sqr"}, "Did you mean 'sqrt'"),
         ({"max_features": 1.5}, "max_features must be sqrt, log2, all, a whole number from 1, or a share"),
         ({"max_samples": 51}, "there are 50 rows to draw from"),
-        ({"bootstrap": False, "oob_score": True}, "No row is out of bag"),
+        ({"bootstrap": False, "oob_score": True}, "needs trees that leave out rows"),
         ({"oob_score": False, "permutation_importance": True}, "needs the oob_score"),
     ],
 )
