@@ -26,7 +26,7 @@ class Rules(NamedTuple):
     criterion: int
     min_leaf_rows: int
     multiway: bool = False  # whether each category gets a branch
-    by_column: bool = False  # whether each column's best split is sought, and not just each node's
+    by_column: bool = False  # whether a split is given for each column, for C4.5 or a forest's draw to choose from
 
 
 @part

@@ -15,7 +15,7 @@ from rainforest.splits.bounds import Node, bar_for, may_pass, study
 from rainforest.splits.criteria import NO_GAIN, Rules, gain
 from rainforest.splits.grid import MISSING_CELL, cell_range, key_of_cell
 from rainforest.splits.partial import no_entries
-from rainforest.splits.search import choose_splits, scope
+from rainforest.splits.search import choose_splits
 from rainforest.splits.sums import LANES, ROWS, Layout, clear, is_empty, set_sum
 from rainforest.splits.values import KNOWN, WANTED, Alive, Counts
 
@@ -39,8 +39,8 @@ def find_alive(
 ) -> tuple[Alive, Array]:
     """The alive cells of some nodes, and each node's best gain that needs no partial AVC set.
 
-    `floor` is what each is known to gain in columns that were not counted. If each column's best split is sought,
-    no column prunes another, and the gains are left at the floor.
+    `floor` is what each is known to gain in columns that were not counted. C4.5 needs each column's own best split, so
+    there no column prunes another, and the gains are left at the floor.
     """
     grid = counts.grid
     alive = Alive(np.zeros(grid.cells, np.uint8), np.zeros(grid.shifts.shape, bool))
@@ -90,14 +90,14 @@ def _prune(
 ) -> None:
     """Mark the alive cells of ordered columns, and raise each node's best gain to that of its boundaries."""
     columns = len(book.listed)
-    searches = columns if rules.by_column else 1
+    apart = rules.by_column and rules.multiway
     for node in nodes:
         facts = study(rules, counts.totals[node], reaches[node])
-        for search in range(node * searches, (node + 1) * searches):
-            _, first, stop = scope(rules, search, columns)
+        for first in range(columns if apart else 1):
+            stop = first + 1 if apart else columns
             queued, best = _queue_columns(book, rules, counts, node, first, stop, buffers, alive)
             survivors, best = halve_runs(rules, facts, buffers, queued, max(best, gains[node]))
-            if not rules.by_column:
+            if not apart:
                 gains[node] = best
             for run in buffers.runs[:survivors]:
                 start, end = buffers.lefts[run["start"]], buffers.lefts[run["end"]]
@@ -132,7 +132,7 @@ def _queue_columns(
     alive: Alive,
 ) -> tuple[int, float]:
     """Queue each ordered column as one run, or two. Returns how many, and the best gain of an "is missing" split."""
-    queued, origin, best, best_column = 0, 0, NO_GAIN, -1
+    queued, origin, best = 0, 0, NO_GAIN
     for column in range(first_column, stop_column):
         start, stop = cell_range(counts.grid, node, column)
         if book.categorical[column] or start == stop:
@@ -143,12 +143,10 @@ def _queue_columns(
             put_run(buffers.runs[queued], column, origin, origin, origin + len(cells) - 1)
             if missing_left:
                 missing_gain = gain(rules, counts.totals[node], buffers.lefts[origin])
-                if missing_gain > best:
-                    best, best_column = missing_gain, column
+                if missing_gain >= max(best, 0.0):
+                    best, alive.columns[node, column] = missing_gain, True
             queued += 1
             origin += len(cells)
-    if best_column >= 0:
-        alive.columns[node, best_column] = True
     return queued, best
 
 

@@ -101,7 +101,7 @@ def _choose_splits(
     """Returns how many categories it wrote."""
     columns, used = alive.columns.shape[1], 0
     for search in range(len(splits.tests)):
-        node, first, stop = scope(rules, search, columns)
+        node, first, stop = _scope(rules, search, columns)
         test, left, total = splits.tests[search], splits.lefts[search], counts.totals[node]
         test["gain"], test["first_category"], test["stop_category"] = NO_GAIN, used, used
         for column in range(first, stop):
@@ -125,7 +125,7 @@ def _choose_splits(
 
 
 @part
-def scope(rules: Rules, search: int, columns: int) -> tuple[int, int, int]:
+def _scope(rules: Rules, search: int, columns: int) -> tuple[int, int, int]:
     """The node of a search, and the range of its columns."""
     if rules.by_column:
         return search // columns, search % columns, search % columns + 1
