@@ -13,7 +13,7 @@ def _option(default: Any, kind: Kind, help: str, *choices: str, **limits: Any) -
     return dataclasses.field(default=default, metadata={"declaration": Declaration(kind, help, choices, **limits)})
 
 
-DEFAULT_BINS, DEFAULT_TREES = 255, 100
+DEFAULT_BINS, DEFAULT_TREES, OUT_OF_BAG_ROWS = 255, 100, 200_000
 FOREST_OPTIONS = ("n_estimators", "max_features", "bootstrap", "max_samples", "oob_score", "permutation_importance")
 TEXT_OPTIONS = (
     *("encoding", "delimiter", "quote", "decimal", "header", "column_names", "skip_rows"),
@@ -109,7 +109,8 @@ class Options:
         None, "rows", "How many rows each tree of a forest draws, on average. Default: as many as there are.", least=1
     )
     oob_score: bool | None = _option(
-        None, "flag", "Score a forest on each row, by the trees that did not draw it. Default: if there are any.",
+        None, "flag",
+        f"Score a forest on each row, by the trees that did not draw it. Default: on up to about {OUT_OF_BAG_ROWS:,} rows.",
         decides_model=False,
     )  # fmt: skip
     permutation_importance: bool | None = _option(

@@ -8,7 +8,7 @@ from numba import uint64
 from rainforest.data.blocks import Block, Stored
 from rainforest.grow.routing import Placement
 from rainforest.grow.worth import exp
-from rainforest.runtime.arrays import Array, allocate, allocate_scattered, offsets
+from rainforest.runtime.arrays import Array, allocate, offsets
 from rainforest.runtime.hashing import draws, mix
 from rainforest.runtime.jit import kernel
 from rainforest.runtime.store import Store
@@ -55,7 +55,7 @@ class Draw:
             factors.append(self.counts(block))
         weights = block.weights
         if factors and not (len(factors) == len(weights) == len(self.seeds)):
-            weights = allocate_scattered((len(self.seeds), block.rows), np.float64)
+            weights = allocate((len(self.seeds), block.rows), np.float64)
             weights[:] = factors[0]
             for factor in factors[1:]:
                 weights *= factor

@@ -11,7 +11,7 @@ from rainforest.grow.frontier import Frontier
 from rainforest.grow.job import Job
 from rainforest.grow.routing import Routes
 from rainforest.model.tree import LEAF, NODE, UNSEEN, Tree
-from rainforest.runtime.arrays import Array, join_records, offsets, runs
+from rainforest.runtime.arrays import Array, allocate, join_records, offsets, runs
 from rainforest.splits.sums import Layout
 
 # The feature of a node that is a root of another piece. Its threshold is that piece's number, and its first child is
@@ -64,7 +64,8 @@ class Records:
 
     def to_piece(self, job: Job, heirs: Iterable[tuple[int, Array]]) -> Tree:
         """The nodes by id. `heirs` has the number of each piece that goes on from this, and the ids of its roots."""
-        nodes = np.zeros(self.born, NODE)
+        nodes = allocate((self.born,), NODE)
+        nodes.view(np.uint8).fill(0)
         nodes["feature"], nodes["missing"] = LEAF, UNSEEN
         values = np.zeros((self.born, job.layout.values))
         for ids, rows, weights, own_values in zip(self.ids, self.rows, self.weights, self.values, strict=True):

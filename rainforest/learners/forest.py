@@ -48,12 +48,12 @@ class ForestLearner:
     def learn(self, dataset: Dataset, options: Options, team: Team) -> tuple[ModelFile, dict[str, Any]]:
         """The model, and what there is to report of it. `options` must be settled."""
         setup = set_up(dataset, options, Draw(shared=True), team)
-        posted = Posted(range(len(dataset.features)), team) if options.oob_score else None
+        is_scored = options.leaves_rows_out and options.oob_score is not False
+        posted = Posted(range(len(dataset.features)), team) if is_scored else None
         file = self.grow(setup, options, team, posted)
         report: dict[str, Any] = {"rows": setup.dataset.rows, "levels": self._levels, "oob_score": None}
         if posted is not None:
-            permuting = bool(options.permutation_importance)
-            report |= out_of_bag(file.header, posted, dataset, setup.draw, permuting, team, self._progress)
+            report |= out_of_bag(file.header, posted, dataset, setup.draw, options, team, self._progress)
             self.stats.update(passes=1)
             if report["oob_score"] is None:
                 report["notes"] = ["There is no out-of-bag score, since every tree drew every row."]

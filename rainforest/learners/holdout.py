@@ -27,6 +27,7 @@ from rainforest.model.metrics import Errors
 from rainforest.model.pages import Page, Pager, one_page_bytes, pages_bytes
 from rainforest.model.tree import Tree, UsedLevels
 from rainforest.model.walking import TREES_AT_ONCE, Absence, Inputs, Reached, inputs_of, walk, walking_bytes
+from rainforest.options import OUT_OF_BAG_ROWS, Options
 from rainforest.runtime.arrays import Array, offsets
 from rainforest.runtime.budget import Need
 from rainforest.runtime.hashing import draws
@@ -35,7 +36,7 @@ from rainforest.runtime.store import Store
 from rainforest.runtime.team import Team
 
 DONOR_ROWS = 1 << 12  # whose values stand in for a column's own
-PERMUTING = 3  # tells these draws from others of the same seed
+PERMUTING, SAMPLING = 3, 4  # tell these draws from others of the same seed
 
 Sums = list[Any] | None  # each has `plus`
 
@@ -104,13 +105,15 @@ def evaluate_fold(file: ModelFile, used: UsedLevels | None, dataset: Dataset, fo
 
 
 def out_of_bag(
-    header: Header, posted: Posted, dataset: Dataset, draw: Draw, permuting: bool, team: Team, progress: Progress
+    header: Header, posted: Posted, dataset: Dataset, draw: Draw, options: Options, team: Team, progress: Progress
 ) -> dict[str, Any]:
     """Accuracy or R2, and what it loses when a column takes its values from other rows. All must be posted."""
-    trial = _trial(header, posted, None, dataset, team)
+    trial, permuting = _trial(header, posted, None, dataset, team), options.permutation_importance
+    share = 1 if options.oob_score else OUT_OF_BAG_ROWS / dataset.rows
     with progress.phase("out of bag", dataset.rows):
         donors = trial.inputs(_sample(dataset, draw.seeds[0], team)) if permuting else None
-        sums = _total(partial(_try_out_of_bag, trial=trial, draw=draw, donors=donors), dataset, team, progress)
+        task = partial(_try_out_of_bag, trial=trial, draw=draw, share=share, donors=donors)
+        sums = _total(task, dataset, team, progress)
     if sums is None:
         return {"permutation_importances": {}} if permuting else {}
     score, *permuted = (own.r2 if isinstance(own, Errors) else own.some / own.rows for own in sums)
@@ -152,12 +155,13 @@ def _try_fold(store: Store, stored: Stored, trial: _Trial, fold: int) -> Sums:
         observed = (batch.targets[0], None) if levels is None else (batch.labels[0], levels.to_pylist())
         return [trial.judge.measure(reached, *observed), _Count(int(reached.unseen.sum()), batch.rows)]
 
-    rows, size = np.flatnonzero(block.folds[0] == fold).astype(np.uint32), trial.batch_rows
-    return functools.reduce(_add, (measure(block.take(rows[at : at + size])) for at in range(0, len(rows), size)), None)
+    return _in_batches(measure, block, block.folds[0] == fold, trial)
 
 
-def _try_out_of_bag(store: Store, stored: Stored, trial: _Trial, draw: Draw, donors: Inputs | None) -> Sums:
-    """Task: the sums of a block's rows as they are, and then with each tested column permuted."""
+def _try_out_of_bag(
+    store: Store, stored: Stored, trial: _Trial, draw: Draw, share: float, donors: Inputs | None
+) -> Sums:
+    """Task: the sums of a share of a block's rows as they are, and then with each tested column permuted."""
     block = store.get(f"block-{stored.name}")
 
     def measure(batch: Block) -> Sums:
@@ -181,9 +185,12 @@ def _try_out_of_bag(store: Store, stored: Stored, trial: _Trial, draw: Draw, don
             *map(score, () if donors is None else _permuted(inputs, donors, batch.numbers[0], draw.seeds[0])),
         ]
 
-    size = trial.batch_rows
-    batches = (block.slice(at, at + size) for at in range(0, block.rows, size))
-    return functools.reduce(_add, (measure(block if block.rows <= size else join([own])) for own in batches), None)
+    return _in_batches(measure, block, draws(block.numbers[0], draw.seeds[0], SAMPLING) / 2.0**63 <= share, trial)
+
+
+def _in_batches(measure: Callable[[Block], Sums], block: Block, chosen: Array, trial: _Trial) -> Sums:
+    rows, size = np.flatnonzero(chosen).astype(np.uint32), trial.batch_rows
+    return functools.reduce(_add, (measure(block.take(rows[at : at + size])) for at in range(0, len(rows), size)), None)
 
 
 def _permuted(inputs: Inputs, donors: Inputs, numbers: Array, seed: int) -> Iterator[Inputs]:

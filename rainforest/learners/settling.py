@@ -43,7 +43,6 @@ def _of_a_forest(options: Options, target: Column) -> Options:
         n_estimators=options.n_estimators or DEFAULT_TREES,
         max_features=options.max_features or ("all" if target.levels is None else "sqrt"),
         bootstrap=options.bootstrap is not False,
-        oob_score=options.leaves_rows_out and options.oob_score is not False,
     )
 
 

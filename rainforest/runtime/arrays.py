@@ -41,7 +41,9 @@ def joined(parts: list[Array]) -> Array:
 
 def join_records(parts: Sequence[Array]) -> Array:
     """NumPy itself would copy them field by field."""
-    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+    whole = allocate((sum(map(len, parts)),), parts[0].dtype)
+    np.concatenate([part.view(np.uint8) for part in parts], out=whole.view(np.uint8))
+    return whole
 
 
 def offsets(sizes: Any) -> Array:

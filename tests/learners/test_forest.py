@@ -217,6 +217,17 @@ def test_a_draw_is_sized_by_the_rows_that_it_may_take(options, rows):
     assert np.mean(roots) == pytest.approx(rows, rel=0.1)
 
 
+def test_by_default_a_sample_of_many_rows_is_scored(monkeypatch, shrink):
+    monkeypatch.setattr("rainforest.learners.holdout.OUT_OF_BAG_ROWS", 1000)
+    table = signal(4000).sort_by("y")
+    some, every = (forest(table, n_estimators=15, oob_score=choice).stats for choice in (None, True))
+    assert (
+        900 < some["oob_rows"] < 1100 < 3900 < every["oob_rows"] and abs(some["oob_score"] - every["oob_score"]) < 0.03
+    )
+    shrink(subtree_rows=10**6)
+    assert forest(table, n_estimators=15).stats["oob_score"] == some["oob_score"]
+
+
 def test_it_says_when_no_row_was_out_of_bag():
     stats = forest(signal(50), bootstrap=False, max_samples=50, permutation_importance=True).stats
     assert stats["oob_score"] is None and stats["permutation_importances"] == {} and "every row" in stats["notes"][0]
