@@ -110,7 +110,8 @@ class Options:
     )
     oob_score: bool | None = _option(
         None, "flag",
-        f"Score a forest on each row, by the trees that did not draw it. Default: on up to about {OUT_OF_BAG_ROWS:,} rows.",
+        "Score a forest on each row, by the trees that did not draw it. "
+        f"Default: on up to about {OUT_OF_BAG_ROWS:,} rows.",
         decides_model=False,
     )  # fmt: skip
     permutation_importance: bool | None = _option(

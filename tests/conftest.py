@@ -16,9 +16,8 @@ from rainforest.runtime.jit import compile_all
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
-@pytest.fixture(scope="session", autouse=True)
-def kernels():
-    """Compile before any test scales the engine down, or starts a process with a budget."""
+def pytest_configure():
+    """Compile once for all processes, and before any test scales the engine down or starts a job with a budget."""
     compile_all(training.rehearse)
 
 

@@ -15,8 +15,9 @@ from rainforest.grow.job import Job
 from rainforest.grow.passes import OwnRows
 from rainforest.grow.records import Records
 from rainforest.grow.routing import Placement
+from rainforest.grow.sheet import Sheet, sheet_of
 from rainforest.grow.stage import Stage, put_block
-from rainforest.grow.twigs import Sheet, Twigs, sheet_of
+from rainforest.grow.twigs import Twigs
 from rainforest.runtime.arrays import Array, batches
 from rainforest.runtime.store import Store
 from rainforest.runtime.team import Crew

@@ -12,7 +12,7 @@ from rainforest.grow.frontier import Frontier
 from rainforest.grow.records import Records
 from rainforest.model.tree import Tree
 from rainforest.runtime.arrays import Array
-from rainforest.runtime.store import Keeper, Lost
+from rainforest.runtime.store import Keeper, Lost, Store
 
 TOP = 0  # the number of the coordinator's own piece
 MOST_TIME_SAVING = 0.1
@@ -84,10 +84,11 @@ class Journal:
         self.entries.append(entry)
 
     def forget_parts(self) -> None:
-        """Those of a tree that has been put together, in a store."""
+        """Those of a tree that has been put together. A checkpoint forgets nothing."""
+        assert isinstance(self._store, Store)
         for number, entry in enumerate(self.entries):
             for name in (f"part-{number}", *map(piece_name, range(entry.first_piece, entry.stop_piece))):
-                self._store.put(name, None)
+                self._store.drop(name)
         self.entries = []
 
     def piece(self, number: int) -> Tree:

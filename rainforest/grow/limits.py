@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rainforest.data.blocks import MAX_BLOCK_VALUES, Block
+from rainforest.grow.sheet import sheet_width
 from rainforest.runtime.memory import MIB
 from rainforest.splits.criteria import Rules
 from rainforest.splits.partial import EXTRAS
@@ -67,7 +68,7 @@ def limits_for(
         category_rows = int(share * CATEGORIES_PART / category_bytes([1], 1, layout))
     fair_rows = min(max(rows // (PARTS_PER_WORKER * workers), MIN_SUBTREE_ROWS), category_rows)
     block_rows = int(share * ROWS_PART / (form.row_bytes + ROW_BYTES))
-    sheet_bytes = 2 * columns * min(block_rows, rows)
+    sheet_bytes = 2 * sheet_width(columns) * min(block_rows, rows)
     return Limits(
         pass_cells=pass_cells,
         node_cells=min(pass_cells, int(share * BOUNDING_PART / (2 * sums + 32))),

@@ -15,10 +15,10 @@ from rainforest.grow.frontier import Frontier
 from rainforest.grow.job import Job
 from rainforest.grow.records import Records
 from rainforest.grow.routing import Placement, Routes
+from rainforest.grow.sheet import Sheet, pick_codes
 from rainforest.model.tree import LEFT, RIGHT
-from rainforest.runtime.arrays import Array, Record, allocate, allocate_scattered, offsets, runs
+from rainforest.runtime.arrays import Array, Record, allocate, offsets
 from rainforest.runtime.hashing import mix
-from rainforest.runtime.intrinsics import prefetch
 from rainforest.runtime.jit import kernel, part
 from rainforest.runtime.memory import breathe
 from rainforest.splits import direct
@@ -42,21 +42,12 @@ from rainforest.splits.subsets import discount_of
 from rainforest.splits.sums import LANES, ROWS, WEIGHT, Layout, add, clear, copy, set_sum
 
 GATHERED = 8  # columns at a time
-LINE_CODES = 32  # shorter rows are padded, so that none lies across two lines of cache
-TILE_ROWS = 32  # whose codes stay in the nearest cache while those columns are picked from them
 MOST_WAITING = 64  # beside the roots: the smaller child goes first, so each has twice the rows of the next
 CALL_NODES, CALL_VALUES = 1 << 15, 1 << 25  # a kernel does not see Ctrl-C
 
 WAITING = np.dtype([(name, np.int64) for name in ("id", "start", "stop", "depth")] + [("path", np.uint64)])
 
 _real_gain, _squared_error = part(real_gain), part(squared_error)
-
-
-class Sheet(NamedTuple):
-    """A block, and its codes as rows x columns: a node of few rows then touches few lines of memory."""
-
-    block: Block
-    codes: Array
 
 
 class Terms(NamedTuple):
@@ -109,49 +100,18 @@ class Tools(NamedTuple):
     reach: Array
 
 
-def sheet_of(block: Block) -> Sheet:
-    columns = len(block.codes)
-    width = 1 << (columns - 1).bit_length() if columns < LINE_CODES else columns
-    _transpose(block.codes, codes := allocate_scattered((block.rows, width), np.uint16))
-    return Sheet(block, codes)
-
-
 class Twigs:
     """The subtrees of some nodes of a sheet."""
 
     def __init__(self, job: Job, sheet: Sheet, roots: Frontier, placement: Placement) -> None:
         self._job, self._sheet, self._count = job, sheet, len(roots)
-        own = (
-            placement.rows[runs(*placement.ranges.T)] if len(roots) > 1 else placement.rows[slice(*placement.ranges[0])]
-        )
-        featureless = sheet.block._replace(**{name: getattr(sheet.block, name)[:0] for name in Block._fields[:3]})
-        self._members, ends = Members(own, featureless.take(own)), offsets(np.diff(placement.ranges)[:, 0])
-        layout, rows, levels = job.layout, int(roots.rows.max()), job.most_levels
+        self._members, self._stack = _members_of(sheet.block, placement), _stack_of(roots, placement)
         self._terms = Terms(
-            job.rules, layout, job.max_depth, job.min_split_rows, job.least_gain, job.round_columns, job.discounts
+            job.rules, job.layout, job.max_depth, job.min_split_rows, job.least_gain, job.round_columns, job.discounts
         )
-        self._stack = Stack(*(np.zeros(len(roots) + MOST_WAITING, kind) for kind in (WAITING, SCALE)))
-        self._stack.scales[: len(roots)], waiting = roots.scales, self._stack.nodes[: len(roots)]
-        waiting["depth"], waiting["path"], waiting["start"], waiting["stop"] = (
-            roots.depths,
-            roots.paths,
-            ends[:-1],
-            ends[1:],
-        )
-        everyone = np.arange(len(own), dtype=np.uint32)
-        self._desk = direct.make_desk(everyone, rows, min(job.limits.twig_cells, rows + 2), levels, layout)
-        self._tools = Tools(
-            Shares(allocate((rows,), np.uint16), allocate((rows,), np.int64), allocate((rows,), np.int64)),
-            allocate((min(GATHERED, job.round_columns), rows), np.uint16),
-            np.arange(len(job.types)),
-            np.empty(rows // routing.TILE_ROWS + 1, np.uint64),
-            Members(allocate((rows,), np.uint32), featureless.blank(rows)),
-            np.empty(levels, np.int32),
-            np.empty(layout.lanes + 2, np.int64),
-            np.empty(LANES + layout.lanes),
-            np.zeros(2),
-            np.empty(2),
-        )
+        everyone, most_rows = np.arange(len(self._members.rows), dtype=np.uint32), int(roots.rows.max())
+        self._desk = direct.make_desk(everyone, most_rows, job.limits.twig_cells, job.most_levels, job.layout)
+        self._tools = _make_tools(job, most_rows, self._members.facts)
 
     def __len__(self) -> int:
         """The nodes that wait."""
@@ -190,6 +150,34 @@ class Twigs:
         return Settled(ids, rows, weights, allocate((nodes, values), np.float64), routes, gains)
 
 
+def _members_of(block: Block, placement: Placement) -> Members:
+    rows = np.concatenate([placement.rows[start:stop] for start, stop in placement.ranges.tolist()])
+    return Members(rows, block._replace(codes=block.codes[:0], narrow=block.narrow[:0], wide=block.wide[:0]).take(rows))
+
+
+def _stack_of(roots: Frontier, placement: Placement) -> Stack:
+    stack = Stack(*(np.zeros(len(roots) + MOST_WAITING, kind) for kind in (WAITING, SCALE)))
+    waiting, ends = stack.nodes[: len(roots)], offsets(np.diff(placement.ranges)[:, 0])
+    waiting["depth"], waiting["path"], stack.scales[: len(roots)] = roots.depths, roots.paths, roots.scales
+    waiting["start"], waiting["stop"] = ends[:-1], ends[1:]
+    return stack
+
+
+def _make_tools(job: Job, rows: int, facts: Block) -> Tools:
+    return Tools(
+        shares=Shares(allocate((rows,), np.uint16), allocate((rows,), np.int64), allocate((rows,), np.int64)),
+        codes=allocate((min(GATHERED, job.round_columns), rows), np.uint16),
+        order=np.arange(len(job.types)),
+        sides=np.empty(rows // routing.TILE_ROWS + 1, np.uint64),
+        rights=Members(allocate((rows,), np.uint32), facts.blank(rows)),
+        branches=np.empty(job.most_levels, np.int32),
+        cell=np.empty(job.layout.lanes + 2, np.int64),
+        total=np.empty(LANES + job.layout.lanes),
+        extent=np.zeros(2),
+        reach=np.empty(2),
+    )
+
+
 @kernel
 def _grow(
     sheet: Sheet,
@@ -213,11 +201,8 @@ def _grow(
         start, stop = node["start"], node["stop"]
         own = members.rows[start:stop]
         error = _measure(members.facts, terms.layout, scale, desk.everyone[start:stop], tools)
-        out.ids[nodes], out.rows[nodes], out.weights[nodes] = (
-            node["id"],
-            len(own),
-            tools.total[WEIGHT] / scale["weight"],
-        )
+        out.ids[nodes], out.rows[nodes] = node["id"], len(own)
+        out.weights[nodes] = tools.total[WEIGHT] / scale["weight"]
         write_values(terms.layout, scale, tools.total, tools.extent, out.values[nodes])
         nodes += 1
         if node["depth"] >= terms.max_depth or len(own) < terms.min_split_rows or _is_pure(terms.layout, tools):
@@ -249,10 +234,9 @@ def _measure(block: Block, layout: Layout, scale: Record, rows: Array, tools: To
         squares = weigh_rows(block, layout, scale, rows, tools.shares, tools.cell, tools.extent)
         set_sum(tools.total, tools.total, layout, tools.cell)
         if not is_too_coarse(layout, scale, tools.total, tools.extent):
-            return (
-                _squared_error(scale, signed(tools.total), tools.total[WEIGHT], squares) if layout.regression else 0.0
-            )
+            break
         renew(layout, scale, tools.total, tools.extent)
+    return _squared_error(scale, signed(tools.total), tools.total[WEIGHT], squares) if layout.regression else 0.0
 
 
 @part
@@ -288,7 +272,7 @@ def _search(
             round_end = min(tried + terms.round_columns, len(order))
             shuffle(path, order, tried, round_end if terms.round_columns < len(order) else 0)
         first, tried = tried, min(tried + len(tools.codes), round_end)
-        _gather(sheet.codes, rows, order[first:tried], tools.codes)
+        pick_codes(sheet.codes, rows, order[first:tried], tools.codes)
         for at in range(first, tried):
             if len(rows) == 2 and choice["gain"] != NO_GAIN:  # every split of two rows gains the same
                 break
@@ -309,26 +293,13 @@ def _search(
 
 
 @part
-def _gather(codes: Array, rows: Array, columns: Array, out: Array) -> None:
-    for first in range(0, len(rows), TILE_ROWS):
-        tile = rows[first : first + TILE_ROWS]
-        for row in rows[first + TILE_ROWS :][: TILE_ROWS * (codes.shape[1] <= LINE_CODES)]:
-            prefetch(codes, int64(row) * codes.shape[1])
-        for slot in range(len(columns)):
-            column, gathered = uint64(columns[slot]), out[slot, first:]
-            for at in range(len(tile)):
-                gathered[at] = codes[tile[at], column]
-
-
-@part
 def _find_sides(block: Block, book: Codebook, test: Record, column: direct.Column, tools: Tools) -> None:
     rule = routing.rule_of(test)
     for tile, done in enumerate(range(0, len(column.rows), routing.TILE_ROWS)):
         rows, codes, sides = column.rows[done:], column.codes[done : done + routing.TILE_ROWS], uint64(0)
         for at in range(len(codes)):
-            sides |= uint64(routing.goes_left(block, book, test, rule, tools.branches, rows[at], codes[at])) << uint64(
-                at
-            )
+            left = routing.goes_left(block, book, test, rule, tools.branches, rows[at], codes[at])
+            sides |= uint64(left) << uint64(at)
         tools.sides[tile] = sides
 
 
@@ -366,13 +337,3 @@ def _push_children(layout: Layout, stack: Stack, at: int, first_id: int, left: A
         child["id"], child["depth"], child["path"] = first_id + branch, depth + 1, mix(path + uint64(branch))
         child["start"], child["stop"] = (start, middle) if branch == LEFT else (middle, stop)
         renew(layout, stack.scales[place], left if branch == LEFT else tools.total, tools.extent)
-
-
-@kernel
-def _transpose(codes: Array, out: Array) -> None:
-    for first in range(0, len(out), 8 * TILE_ROWS):
-        tile = out[first : first + 8 * TILE_ROWS]
-        for column in range(len(codes)):
-            own = codes[column, first:]
-            for at in range(len(tile)):
-                tile[at, column] = own[at]

@@ -17,8 +17,8 @@ from rainforest.grow.job import Job
 from rainforest.grow.limits import MIN_SUBTREE_ROWS, ROW_BYTES, ROWS_PART
 from rainforest.grow.passes import OwnRows
 from rainforest.grow.records import Records
+from rainforest.grow.sheet import sheet_of, sheet_width
 from rainforest.grow.trimming import Trim
-from rainforest.grow.twigs import sheet_of
 from rainforest.model.tree import Tree
 from rainforest.runtime.arrays import allocate_scattered
 from rainforest.runtime.store import Store
@@ -42,7 +42,7 @@ class _Grown(NamedTuple):
 
 def pays(job: Job, dataset: Dataset, trees: int, team: Team) -> bool:
     rows = sum(block.rows for block in dataset.blocks)
-    sheet_bytes = rows * (dataset.sample.row_bytes + 2 * len(job.types))
+    sheet_bytes = rows * (dataset.sample.row_bytes + 2 * sheet_width(len(job.types)))
     own_bytes = rows * (ROW_BYTES + DRAW_BYTES) + sheet_bytes * (sheet_bytes > team.room)
     keeps_all_busy = trees >= team.size or rows <= MIN_SUBTREE_ROWS
     return keeps_all_busy and own_bytes <= team.share * ROWS_PART and rows <= job.limits.category_rows

@@ -12,7 +12,8 @@ from rainforest.grow.assembly import breadth_first
 from rainforest.grow.coordinator import Coordinator
 from rainforest.grow.draw import Draw
 from rainforest.grow.journal import TOP, Journal
-from rainforest.learners.holdout import Posted, out_of_bag
+from rainforest.learners.holdout import Posted
+from rainforest.learners.out_of_bag import out_of_bag
 from rainforest.learners.setup import Setup, set_up, trim_for
 from rainforest.model.file import ModelFile
 from rainforest.model.tree import Tree
@@ -35,7 +36,6 @@ class ForestLearner:
         self._progress, self._checkpoint = progress, checkpoint
         self._finished = self._levels = 0
         self._so_far: ModelFile | None = None
-        self._loss: Lost | None = None
 
     @property
     def reached(self) -> tuple[int, ...]:
@@ -60,15 +60,23 @@ class ForestLearner:
         return file, report
 
     def grow(self, setup: Setup, options: Options, team: Team, posted: Posted | None = None) -> ModelFile:
+        losses: list[Lost] = []
+
+        def until_a_loss() -> Iterator[Tree]:
+            """That only ends the stretches, so that those so far make a file."""
+            stretches = itertools.chain(self._recalled(setup), self._grown(setup, options, team))
+            try:
+                yield from posted.along(stretches) if posted else stretches
+            except Lost as loss:
+                losses.append(loss)
+
         with self._progress.phase("grow", 2 * setup.drawn_rows * len(setup.draw.seeds)):
-            stretches = itertools.chain(self._recalled(setup), self._until_a_loss(setup, options, team))
-            self._so_far = setup.write(
-                setup.dataset.features, posted.along(stretches) if posted else stretches, options, team
-            )
-        if (loss := self._loss) is not None:
-            self._loss = None
-            raise loss
-        return self._so_far
+            file = setup.write(setup.dataset.features, until_a_loss(), options, team)
+        if self._so_far is None or file.header.shape.nodes >= self._so_far.header.shape.nodes:
+            self._so_far = file
+        if losses:
+            raise losses[0]
+        return file
 
     def _recalled(self, setup: Setup) -> Iterator[Tree]:
         if self._so_far is not None:
@@ -81,14 +89,10 @@ class ForestLearner:
                 self._finished += 1
         self._progress.advance(2 * setup.drawn_rows * self._finished)
 
-    def _until_a_loss(self, setup: Setup, options: Options, team: Team) -> Iterator[Tree]:
-        """A loss only ends the stretches, so that those so far make a file."""
-        try:
-            for tree in self._trees(setup, options, team):
-                yield from tree if self._checkpoint is None else self._saved(tree, self._checkpoint)
-                self._finished += 1
-        except Lost as loss:
-            self._loss = loss
+    def _grown(self, setup: Setup, options: Options, team: Team) -> Iterator[Tree]:
+        for tree in self._trees(setup, options, team):
+            yield from tree if self._checkpoint is None else self._saved(tree, self._checkpoint)
+            self._finished += 1
 
     def _saved(self, tree: Iterator[Tree], checkpoint: Checkpoint) -> Iterator[Tree]:
         count = 0
@@ -109,10 +113,8 @@ class ForestLearner:
         sharing = 1 if job.max_leaves else min(max(int(fitting), 1), MOST_SHARING_TREES)  # a cutoff is one tree's own
         for first in range(0, trees, sharing):
             with closing(Scratch(options.scratch)) as scratch:
-                journal, own = (
-                    Journal(Store(scratch.folder, team.allotment.results)),
-                    draw.only(slice(first, first + sharing)),
-                )
+                journal = Journal(Store(scratch.folder, team.allotment.results))
+                own = draw.only(slice(first, first + sharing))
                 coordinator = Coordinator(job, dataset, own, team, journal, self._progress)
                 for root in coordinator.grow_each():
                     yield trim(breadth_first(journal.piece, TOP, root, job.layout.values, team.store), team.store)

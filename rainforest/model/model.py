@@ -232,7 +232,7 @@ class Model:
         costs = Costs(own.working + walking_bytes(header, asked), own.result, held, page * (size > page))
         with job.stream(costs, phase) as stream, ExitStack() as stack:
             if self._pages is None and size <= max(page, stream.store.room):
-                self._pages = list(make_pages(self._file))
+                self._pages = list(make_pages(self._file, stream.store.room - size))
             pages = self._pages or stack.enter_context(Shelf(stream.store, make_pages(self._file)))
             reader = self._reader
             yield stream, lambda batch: job.count_unseen(walk(header, pages, reader(batch), asked))

@@ -14,6 +14,7 @@ from rainforest.runtime.jit import kernel, part
 from rainforest.runtime.memory import MIB
 
 PAGE_BYTES = 5 * MIB  # and up to a row group's more
+MOST_PAGE_BYTES = 64 * MIB  # where there is room; a tree that spans two is slower to walk
 
 ORDERED, SUBSETS, BRANCHES, PURE_LEAF, MIXED_LEAF = range(5)
 
@@ -57,7 +58,8 @@ def one_page_bytes(header: Header) -> int:
 class Pager:
     """Makes pages of consecutive stretches, for inputs of these features."""
 
-    def __init__(self, tested: Sequence[int]) -> None:
+    def __init__(self, tested: Sequence[int], spare_bytes: int = 0) -> None:
+        self._page_bytes = min(max(spare_bytes, PAGE_BYTES), MOST_PAGE_BYTES)
         self._inputs = np.zeros(max(tested, default=0) + 1, np.uint16)
         self._inputs[list(tested)] = np.arange(len(tested))
         self._numbering, self._held = Numbering(), list[Page]()
@@ -65,15 +67,15 @@ class Pager:
     def add(self, stretch: Tree) -> list[Page]:
         """The page that it fills, if any."""
         self._held.append(_to_page(stretch, self._numbering(stretch), self._inputs))
-        return self.rest() if sum(page.nbytes for page in self._held) >= PAGE_BYTES else []
+        return self.rest() if sum(page.nbytes for page in self._held) >= self._page_bytes else []
 
     def rest(self) -> list[Page]:
         held, self._held = self._held, []
         return [_joined(held)] if held else []
 
 
-def make_pages(file: ModelFile) -> Iterator[Page]:
-    pager = Pager(file.header.shape.tested)
+def make_pages(file: ModelFile, spare_bytes: int = 0) -> Iterator[Page]:
+    pager = Pager(file.header.shape.tested, spare_bytes)
     for stretch in file.stretches():
         yield from pager.add(stretch)
     yield from pager.rest()

@@ -11,14 +11,14 @@ from rainforest.data.keys import Keys
 from rainforest.model.header import Header
 from rainforest.model.pages import BRANCHES, MIXED_LEAF, ORDERED, Page
 from rainforest.model.tree import UNSEEN
-from rainforest.runtime.arrays import CACHE_LINE, Array, allocate
+from rainforest.runtime.arrays import CACHE_LINE, Array, allocate, batches
 from rainforest.runtime.intrinsics import prefetch
 from rainforest.runtime.jit import kernel, part
 from rainforest.runtime.memory import breathe
 
 TILE_ROWS = 512  # walked together, so that their waits on memory overlap
 STRIDE = 4  # steps between looks at which rows have arrived
-TREES_AT_ONCE = 32
+TREES_AT_ONCE, NODES_AT_ONCE = 32, 1 << 18  # which stay in cache while all the rows walk them
 FETCHED_COLUMNS = 100
 ARRIVED = -1
 
@@ -91,9 +91,10 @@ def walk(
     waiting, tile = np.full(rows, ARRIVED), Tile(*np.empty((5, TILE_ROWS + 1), np.uint32))
     shrink = 0.5 ** (trees - 1).bit_length()  # so that no sum overflows
     for page in pages:
-        for first in range(0, len(page.roots), TREES_AT_ONCE):
+        sizes = np.diff(page.roots.clip(0), append=len(page.steps))
+        for near in batches(sizes.clip(NODES_AT_ONCE // TREES_AT_ONCE), NODES_AT_ONCE):
             breathe()
-            some = page._replace(roots=page.roots[first : first + TREES_AT_ONCE], first_tree=page.first_tree + first)
+            some = page._replace(roots=page.roots[near], first_tree=page.first_tree + near.start)
             own = slice(some.first_tree, some.first_tree + len(some.roots))
             absent = np.empty((0, rows), np.uint8) if absence is None else absence(own)
             _walk(some, inputs, absent, shrink, waiting, tile, out)

@@ -34,7 +34,6 @@ ONE_INTERVAL = 16  # a shift
 class Desk(NamedTuple):
     """Scratch memory."""
 
-    few_rows: int
     intervals_per_root: float
     everyone: Array  # 0, 1, 2, ...
     hits: Array
@@ -64,9 +63,8 @@ class Intervals(NamedTuple):
 
 
 def make_desk(everyone: Array, rows: int, most_cells: int, levels: int, layout: Layout) -> Desk:
-    width = LANES + layout.lanes
+    width, most_cells = LANES + layout.lanes, min(most_cells, rows + 2)
     return Desk(
-        FEW_ROWS,
         INTERVALS_PER_ROOT * (2 / layout.lanes) ** 0.5,
         everyone,
         allocate((rows + 1,), np.uint32),
@@ -134,7 +132,7 @@ def _code_range(codes: Array) -> tuple[int, int, bool]:
 @part
 def _choose_shift(book: Codebook, column: Column, width: int, desk: Desk) -> int:
     rows, most_cells = len(column.rows), len(desk.cells)
-    if rows <= desk.few_rows:
+    if rows <= FEW_ROWS:
         return ONE_INTERVAL
     if book.listed[column.number] and width < min(rows // 2, most_cells - 1):
         return 0
@@ -190,15 +188,13 @@ def _mark_alive(book: Codebook, rules: Rules, node: Node, column: int, intervals
 
 @part
 def _put_in_order(block: Block, book: Codebook, column: Column, hits: Array, items: Array, desk: Desk) -> bool:
-    """Write these members' items, and say whether any codes are equal. Keys are far away in memory, so they are
+    """Write these members' items, and say whether any codes may be equal. Keys are far away in memory, so they are
     fetched only for those."""
+    has_ties, start = True, 0
     if len(hits) <= sorting.RANKED_ITEMS:
-        sorting.sort_few(column.codes, hits, items, desk.sorting)
+        has_ties = sorting.sort_few(column.codes, hits, items, desk.sorting)
     else:
         sorting.sort_many(column.codes, hits, items, desk.sorting)
-    has_ties, previous, start = False, -1, 0
-    for at in range(len(items)):
-        has_ties, previous = has_ties | (items[at, VALUE] == previous), items[at, VALUE]
     for stop in range(1, len(items) + 1 if has_ties and not book.listed[column.number] else 0):
         if stop == len(items) or items[stop, VALUE] != items[start, VALUE]:
             if stop - start > 1:

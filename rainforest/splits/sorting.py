@@ -14,21 +14,21 @@ from rainforest.splits.sums import clear
 
 RADIX_BITS = 11
 SHORT_RUN = 24  # left to insertion sort
-RANK_BITS = 7
-RANKED_ITEMS = 1 << RANK_BITS
+RANKED_ITEMS = 128
 
 
 class Buffers(NamedTuple):
     spare: Array  # like the items
     counts: Array
     stack: Array  # (start, stop) of each run that is still to sort
-    tagged: Array
+    codes: Array
     ranks: Array
+    taken: Array  # by rank, how many equal items have a place
 
 
 def make_buffers(items: int) -> Buffers:
     counts, stack = np.empty((1 << RADIX_BITS) + 1, np.int64), np.empty((items // SHORT_RUN + 1, 2), np.int64)
-    return Buffers(allocate((items, 2), np.int64), counts, stack, *np.zeros((2, RANKED_ITEMS), np.int32))
+    return Buffers(allocate((items, 2), np.int64), counts, stack, *np.zeros((3, RANKED_ITEMS), np.uint16))
 
 
 def order_by(groups: Array, keys: Array) -> Array:
@@ -39,17 +39,28 @@ def order_by(groups: Array, keys: Array) -> Array:
 
 
 @part
-def sort_few(codes: Array, positions: Array, items: Array, buffers: Buffers) -> None:
-    """Write the sorted items of up to RANKED_ITEMS positions. To compare all pairs, many at once, is quicker than to
-    mispredict a branch for each item."""
-    tagged, ranks = buffers.tagged, buffers.ranks
-    for at in range(len(positions)):
-        tagged[at] = int64(codes[positions[at]]) << RANK_BITS | at
-    for first in range(0, len(positions), intrinsics.WIDTH):
-        intrinsics.count_below(tagged, len(positions), first, ranks)
-    for at in range(len(positions)):
-        rank, code, position = uint64(ranks[at]), tagged[at] >> RANK_BITS, positions[at]
+def sort_few(codes: Array, positions: Array, items: Array, buffers: Buffers) -> bool:
+    """Write the sorted items of up to RANKED_ITEMS positions, and say whether any codes are equal. To compare all
+    pairs, many at once, is quicker than to mispredict a branch for each item."""
+    own, ranks, count = buffers.codes, buffers.ranks, len(positions)
+    for at in range(count):
+        own[at] = codes[positions[at]]
+    for first in range(0, count, intrinsics.WIDTH):
+        intrinsics.count_below(own, count, first, ranks)
+    unequal_pairs = 0
+    for at in range(count):
+        rank, code, position = ranks[at], own[at], positions[at]
         items[rank, 0], items[rank, 1] = code, position
+        unequal_pairs += rank
+    if 2 * unequal_pairs == count * (count - 1):
+        return False
+    taken = buffers.taken[:count]
+    clear(taken)
+    for at in range(count):
+        rank = uint64(ranks[at] + taken[ranks[at]])
+        items[rank, 0], items[rank, 1] = own[at], positions[at]
+        taken[ranks[at]] += 1
+    return True
 
 
 @part

@@ -145,7 +145,11 @@ def test_predictions_average_the_leaves_however_the_model_is_paged(seed, monkeyp
     np.testing.assert_allclose(means, values[reached].mean(axis=1), rtol=1e-12, atol=1e-12)
     assert model.classes is None or (model.predict(new) == model.classes[means.argmax(1)]).all()
 
-    for module, name, value in [(file, "GROUP_BYTES", 600), (pages, "PAGE_BYTES", 400), (walking, "TREES_AT_ONCE", 2)]:
+    for module, name, value in [
+        (file, "GROUP_BYTES", 600),
+        (pages, "MOST_PAGE_BYTES", 400),
+        (walking, "TREES_AT_ONCE", 2),
+    ]:
         monkeypatch.setattr(module, name, value)
     paged = forest(table, **options | {"n_estimators": 5})
     assert (paged.apply(new) == leaves).all() and (paged.predict(new) == model.predict(new)).all()
@@ -218,7 +222,7 @@ def test_a_draw_is_sized_by_the_rows_that_it_may_take(options, rows):
 
 
 def test_by_default_a_sample_of_many_rows_is_scored(monkeypatch, shrink):
-    monkeypatch.setattr("rainforest.learners.holdout.OUT_OF_BAG_ROWS", 1000)
+    monkeypatch.setattr("rainforest.learners.out_of_bag.OUT_OF_BAG_ROWS", 1000)
     table = signal(4000).sort_by("y")
     some, every = (forest(table, n_estimators=15, oob_score=choice).stats for choice in (None, True))
     assert (
@@ -266,6 +270,20 @@ def test_a_loss_in_the_midst_of_a_tree_keeps_the_finished_ones(call, checkpoint,
     on_calls(monkeypatch, rainforest.runtime.team.Crew, "take", [call], lose)
     model = forest(table, checkpoint=checkpoint)
     assert model.stats["restarts"] == 1 and saved_bytes(model, tmp_path) == expected
+
+
+@pytest.mark.parametrize("calls", [[2], [9], [9, 11]])
+def test_a_loss_while_pages_are_sent_drops_no_tree(calls, tmp_path, monkeypatch):
+    def lose():
+        raise Lost
+
+    monkeypatch.setattr("rainforest.grow.assembly.GROUP_BYTES", 1000)
+    monkeypatch.setattr(pages, "PAGE_BYTES", 0)
+    expected = forest(table := signal(300))
+    on_calls(monkeypatch, rainforest.runtime.team.Crew, "everywhere", calls, lose)
+    model = forest(table)
+    assert model.stats["restarts"] == len(calls) and model.stats["oob_score"] == expected.stats["oob_score"]
+    assert saved_bytes(model, tmp_path) == saved_bytes(expected, tmp_path)
 
 
 def test_cross_validation_is_of_forests_that_never_saw_the_fold():

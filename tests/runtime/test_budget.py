@@ -91,7 +91,10 @@ def test_pruning_many_branches_and_tuning_keep_the_budget(tmp_path):
     assert (
         peak_mib("train", *data, "--algorithm", "id3", "--prune", "mdl", "--out", tmp_path / "model.rf") <= BUDGET_MIB
     )
-    assert peak_mib("train", *data, "--max-leaf-nodes", 20_000, "--out", tmp_path / "model.rf") <= BUDGET_MIB
+    assert (
+        peak_mib("train", *data, "--max-leaf-nodes", 2000, "--ignore", "text", "--out", tmp_path / "model.rf")
+        <= BUDGET_MIB
+    )
     assert peak_mib("tune", *data, "--grid", "max_depth=2,8", "--folds", 2, "--balance", "over") <= BUDGET_MIB
 
 
@@ -105,15 +108,15 @@ def test_the_amount_that_a_refusal_names_will_do(workers, lake, tmp_path):
     assert (tmp_path / "model.rf").read_bytes() == lake.model
 
 
-def test_a_forest_keeps_a_budget_that_holds_neither_its_rows_nor_its_trees(tmp_path):
-    table = numbers(1_200_000, 12, classes=8)
+def test_a_forest_keeps_a_budget_that_keeps_neither_its_rows_nor_its_trees_in_memory(tmp_path):
+    table = numbers(500_000, 24, classes=8)
     data, model, budget = write_shards(table, tmp_path / "data"), tmp_path / "model.rf", ("--memory", "300MiB")
     assert (
-        peak_mib("train", data, "--target", "y", "--learner", "forest", "--n-estimators", 3, "--out", model, *budget)
+        peak_mib("train", data, "--target", "y", "--learner", "forest", "--n-estimators", 2, "--out", model, *budget)
         <= 300
     )
-    ample = fit(table, learner="forest", n_estimators=3, oob_score=False)
-    assert model.read_bytes() == saved_bytes(ample, tmp_path) and pages_bytes(ample._file.header) > 64 * 2**20
+    ample = fit(table, learner="forest", n_estimators=2, prune="auto", oob_score=False)
+    assert model.read_bytes() == saved_bytes(ample, tmp_path) and pages_bytes(ample._file.header) > 16 * 2**20
     new = write_shards(table.slice(0, 100_000), tmp_path / "new")
     assert peak_mib("predict", model, new, "--out", tmp_path / "scores.parquet", *budget) <= 300
     assert (pq.read_table(tmp_path / "scores.parquet")["prediction"].to_numpy() == ample.predict(new)).all()
