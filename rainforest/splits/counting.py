@@ -119,8 +119,13 @@ def count(codes: Array, layout: Layout, grid: Grid, members: Members, shares: Sh
 @part
 def add_rows(codes: Array, rows: Array, shares: Shares, finder: tuple[int, int], layout: Layout, cells: Array) -> None:
     width, extras = uint64(cells.shape[1]), uint64(layout.lanes)
-    if width == extras:
+    # The commonest layouts are spelt out. With constants, their loops have registers enough.
+    if width == extras == 2:
+        _add_ones(codes, rows, shares.lanes, finder, uint64(2), cells.flat)
+    elif width == extras:
         _add_ones(codes, rows, shares.lanes, finder, width, cells.flat)
+    elif width == 3 and extras == 2:
+        _add_shares(codes, rows, shares, finder, uint64(3), uint64(2), cells.flat)
     else:
         _add_shares(codes, rows, shares, finder, width, extras, cells.flat)
 
