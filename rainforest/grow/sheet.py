@@ -11,7 +11,7 @@ from rainforest.runtime.intrinsics import prefetch
 from rainforest.runtime.jit import kernel, part
 
 LINE_CODES = CACHE_LINE // 2
-TILE_ROWS = 32  # whose codes stay in the nearest cache while columns are picked from them
+AHEAD_ROWS = 24
 TRANSPOSED_ROWS = 256
 
 
@@ -43,11 +43,10 @@ def _transpose(codes: Array, out: Array) -> None:
 @part
 def pick_codes(codes: Array, rows: Array, columns: Array, out: Array) -> None:
     """Write columns x rows of a sheet's codes."""
-    for first in range(0, len(rows), TILE_ROWS):
-        tile = rows[first : first + TILE_ROWS]
-        for row in rows[first + TILE_ROWS :][: TILE_ROWS * (codes.shape[1] <= LINE_CODES)]:
-            prefetch(codes, int64(row) * codes.shape[1])
+    ahead = rows[AHEAD_ROWS:][: len(rows) * (codes.shape[1] <= LINE_CODES)]
+    for at in range(len(rows)):
+        if at < len(ahead):
+            prefetch(codes, int64(ahead[at]) * codes.shape[1])
+        own = codes[rows[at]]
         for slot in range(len(columns)):
-            column, gathered = uint64(columns[slot]), out[slot, first:]
-            for at in range(len(tile)):
-                gathered[at] = codes[tile[at], column]
+            out[slot, at] = own[uint64(columns[slot])]

@@ -220,6 +220,7 @@ def _grow(
         _part(members, start, stop, tools)
         _push_children(terms.layout, stack, waiting, born + 2 * splits, desk.best.left, tools)
         waiting, splits, named = waiting + 2, splits + 1, test["stop_category"]
+    direct.fetch_keys(sheet.block, book, out.routes.tests[:splits])
     return waiting, nodes, splits, named
 
 

@@ -16,7 +16,7 @@ from rainforest.runtime.intrinsics import prefetch
 from rainforest.runtime.jit import kernel, part
 from rainforest.runtime.memory import breathe
 
-TILE_ROWS = 512  # walked together, so that their waits on memory overlap
+TILE_ROWS = 256  # walked together, so that their waits on memory overlap
 STRIDE = 4  # steps between looks at which rows have arrived
 TREES_AT_ONCE, NODES_AT_ONCE = 32, 1 << 18  # which stay in cache while all the rows walk them
 FETCHED_COLUMNS = 100
@@ -108,7 +108,7 @@ def _walk(page: Page, inputs: Inputs, absent: Array, shrink: float, waiting: Arr
     """`waiting` has each row's node, in a tree that goes on in a later page."""
     is_plain, beyond = len(page.categories) == 0 and len(inputs.missing) == 0, len(page.steps) - 1
     for first in range(0, len(waiting), TILE_ROWS):
-        _fetch_keys(inputs.keys, first)
+        tile.moved[0] = _fetch_keys(inputs.keys, first)
         for tree in range(len(page.roots)):
             root, members = page.roots[tree], 0
             for row in range(uint64(first), uint64(min(first + TILE_ROWS, len(waiting)))):
@@ -133,11 +133,14 @@ def _walk(page: Page, inputs: Inputs, absent: Array, shrink: float, waiting: Arr
 
 
 @part
-def _fetch_keys(keys: Array, first_row: int) -> None:
-    """Memory gives a tile's keys in order far sooner than in the order of the walk, unless few will be read."""
+def _fetch_keys(keys: Array, first_row: int) -> int:
+    """Memory gives a tile's keys in order far sooner than in the order of the walk, unless few will be read. The
+    processor would drop so many prefetches, so these are reads, and the caller must store what they come to."""
+    read = 0
     for column in range(len(keys) if len(keys) <= FETCHED_COLUMNS else 0):
         for row in range(first_row, min(first_row + TILE_ROWS, keys.shape[1]), CACHE_LINE // 8):
-            prefetch(keys[column], row)
+            read ^= keys[column, row]
+    return read
 
 
 @part

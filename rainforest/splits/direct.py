@@ -274,7 +274,8 @@ def _list_levels(
 
 @part
 def write_threshold(block: Block, book: Codebook, column: Column, choice: Record, test: Record) -> None:
-    """Turn a choice on this ordered column into a test."""
+    """Turn a choice on this ordered column into a test. Keys that are not needed to part the rows are far away in
+    memory, so their rows stand in for them until `fetch_keys`."""
     below, above = choice["below"], choice["above"]
     if above == UNKNOWN:
         above = _next_above(block, book, column, column.codes[below])
@@ -284,7 +285,22 @@ def write_threshold(block: Block, book: Codebook, column: Column, choice: Record
     test["left_key"] = test["right_key"] = HIGHEST_KEY
     if above != UNKNOWN:
         test["right_code"] = column.codes[above]
-        test["left_key"], test["right_key"] = _key(block, book, column, below), _key(block, book, column, above)
+        test["left_key"], test["right_key"] = column.rows[below], column.rows[above]
+        if test["left_code"] == test["right_code"]:
+            _rows_to_keys(block, book, test)
+
+
+@part
+def fetch_keys(block: Block, book: Codebook, tests: Array) -> None:
+    for test in tests:
+        if not book.categorical[test["column"]] and test["left_code"] < test["right_code"] <= LAST_CODE:
+            _rows_to_keys(block, book, test)
+
+
+@part
+def _rows_to_keys(block: Block, book: Codebook, test: Record) -> None:
+    test["left_key"] = key_of(block, book, test["column"], test["left_key"], test["left_code"])
+    test["right_key"] = key_of(block, book, test["column"], test["right_key"], test["right_code"])
 
 
 @part

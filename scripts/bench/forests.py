@@ -1,9 +1,12 @@
 """The benchmarks of forests. The peers need scikit-learn, so they have an environment of their own."""
 
+import itertools
 import statistics
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from bench.harness import WORKERS, Run, ratio, summary
+from bench.harness import WORKERS, ratio, summary
 from environment import python_with
 
 MIN_SPEEDUP = {"onedal": 2, "sklearn": 8}
@@ -28,34 +31,36 @@ def ours(bench, data, target, trees, *flags):
     return bench.train(data, "--target", target, "--learner", "forest", "--n-estimators", trees, *flags)
 
 
-def peer_command(bench, action, peer, data, target, trees):
-    return "scripts/bench/peer_forest.py", action, peer, data, target, bench.folder / "peer.pickle", trees, WORKERS
+def peer_command(bench, action, peer, data, target, trees, seed=0):
+    model = bench.folder / "peer.pickle"
+    return "scripts/bench/peer_forest.py", action, peer, data, target, model, trees, WORKERS, seed
 
 
-def train_both(bench, peer, data, target, trees):
-    command, python = peer_command(bench, "train", peer, data, target, trees), python_with("benchmark-forests")
-    own, theirs = bench.pairs(lambda: ours(bench, data, target, trees), lambda: bench.timed(*command, python=python))
+def speedup_over(peer, data, trees, own, theirs):
     print(f"{Path(data).stem}: {trees} trees\n  rainforest {summary(own)}\n  {peer:10} {summary(theirs)}")
     return ratio(theirs, own)
 
 
 def against_peer(bench, name, peer):
-    speedup, text = train_both(bench, peer, bench.data(name), "y", TREES)
+    """Each pair has a seed of its own, since the accuracy of a few trees varies with it."""
+    data, new, python = bench.data(name), bench.data(name, held_out=True), python_with("benchmark-forests")
+    our_seeds, its_seeds = itertools.count(), itertools.count()
+
+    def our_run():
+        run = ours(bench, data, "y", TREES, "--random-state", next(our_seeds))
+        return replace(run, stats=bench.output("-c", PREDICT, bench.folder / "model.rf", new))
+
+    def its_run():
+        run = bench.timed(*peer_command(bench, "train", peer, data, "y", TREES, next(its_seeds)), python=python)
+        return replace(run, stats=bench.output(*peer_command(bench, "predict", peer, new, "y", TREES), python=python))
+
+    own, theirs = bench.pairs(our_run, its_run)
+    speedup, text = speedup_over(peer, data, TREES, own, theirs)
     bench.judge(f"{text} as fast; target {MIN_SPEEDUP[peer]}x", speedup >= MIN_SPEEDUP[peer])
-    new, python = bench.data(name, held_out=True), python_with("benchmark-forests")
-
-    def predict(*command, **where):
-        result = bench.output(*command, **where)
-        return Run(result["seconds"], 0, result)
-
-    own, theirs = bench.pairs(
-        lambda: predict("-c", PREDICT, bench.folder / "model.rf", new),
-        lambda: predict(*peer_command(bench, "predict", peer, new, "y", TREES), python=python),
-    )
-    accuracy, its_accuracy = own[0].stats["accuracy"], theirs[0].stats["accuracy"]
+    accuracy, its_accuracy = (statistics.fmean(run.stats["accuracy"] for run in runs) for runs in (own, theirs))
     bench.judge(f"accuracy {accuracy:.4f}, against {its_accuracy:.4f}", accuracy >= its_accuracy - MOST_ACCURACY_LOST)
-    speedup, text = ratio(theirs, own)
-    text = f"predicts in {statistics.median(run.seconds for run in own):.2f} s, {text} as fast"
+    speedup, text = ratio(theirs, own, lambda run: run.stats["seconds"])
+    text = f"predicts in {statistics.median(run.stats['seconds'] for run in own):.2f} s, {text} as fast"
     if peer != "sklearn":
         print(f"  {text}")
         return
@@ -79,5 +84,8 @@ def within_budget(bench, name):
 def on_real_sets(bench, folder):
     for name, target in REAL_SETS.items():
         for peer in MIN_SPEEDUP:
-            speedup, text = train_both(bench, peer, Path(folder, f"{name}.parquet"), target, REAL_TREES)
+            job = Path(folder, f"{name}.parquet"), target, REAL_TREES
+            command, python = peer_command(bench, "train", peer, *job), python_with("benchmark-forests")
+            runs = bench.pairs(partial(ours, bench, *job), partial(bench.timed, *command, python=python))
+            speedup, text = speedup_over(peer, job[0], REAL_TREES, *runs)
             bench.judge(f"{text} as fast; target over 1x", speedup > 1)

@@ -1,4 +1,4 @@
-"""A peer's forest: `peer_forest.py train|predict onedal|sklearn DATA TARGET MODEL TREES WORKERS`.
+"""A peer's forest: `peer_forest.py train|predict onedal|sklearn DATA TARGET MODEL TREES WORKERS SEED`.
 
 `train` saves a pickle. `predict` prints the accuracy and the seconds that predicting took, with the data in memory.
 """
@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 action, peer, data, target, model = sys.argv[1:6]
-trees, workers = map(int, sys.argv[6:])
+trees, workers, seed = map(int, sys.argv[6:])
 
 
 def numbers(column):
@@ -35,7 +35,7 @@ if action == "train":
         from sklearn import ensemble
     kind = ensemble.RandomForestRegressor if len(np.unique(y)) > 100 else ensemble.RandomForestClassifier
     with open(model, "wb") as file:
-        pickle.dump(kind(trees, n_jobs=workers, random_state=0).fit(x, y), file, protocol=5)
+        pickle.dump(kind(trees, n_jobs=workers, random_state=seed).fit(x, y), file, protocol=5)
 else:
     with open(model, "rb") as file:
         forest = pickle.load(file)
