@@ -30,6 +30,8 @@ Kind = Literal[
     "encoding",
     "label",
     "weights",
+    "share",
+    "holdout",
 ]
 
 SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
@@ -57,6 +59,8 @@ class Declaration:
             "number": f"a number {extent}",
             "rows": f"a whole number {extent}, or a share of the rows above 0.0 and up to 1.0",
             "portion": f"{', '.join(self.choices)}, a whole number {extent}, or a share above 0.0 and up to 1.0",
+            "share": "a number above 0 and up to 1",
+            "holdout": "data, or a share of the rows between 0 and 1",
             "column": "a column name",
             "columns": "a list of column names",
             "folder": "a local folder",
@@ -82,6 +86,10 @@ class Declaration:
                 return int(value)
             case "rows" | "portion" if is_number and not is_whole and 0 < value <= 1:
                 return float(value)
+            case "share" | "holdout" if is_number and 0 < value <= 1 and (value < 1 or self.kind == "share"):
+                return float(value)
+            case "holdout" if not isinstance(value, numbers.Number):
+                return value
             case "number" if is_number and self.least <= _plain(value) <= min(self.most, sys.float_info.max):
                 return float(value)
             case "column" if isinstance(value, str):

@@ -14,7 +14,17 @@ def _option(default: Any, kind: Kind, help: str, *choices: str, **limits: Any) -
 
 
 DEFAULT_BINS, DEFAULT_TREES, OUT_OF_BAG_ROWS = 255, 100, 200_000
-FOREST_OPTIONS = ("n_estimators", "max_features", "bootstrap", "max_samples", "oob_score", "permutation_importance")
+DEFAULT_LEAVES, MOST_LEAVES, DEFAULT_LEAF_ROWS, DEFAULT_RATE, DEFAULT_PATIENCE = 31, 1 << 17, 20, 0.1, 20  # of boosting
+BOOSTERS = ("boost", "rank")
+STOPPING_OPTIONS = ("validation", "metric", "early_stopping_rounds")
+LEARNERS_OF = {
+    **dict.fromkeys(("n_estimators", "max_features"), ("forest", *BOOSTERS)),
+    **dict.fromkeys(("bootstrap", "max_samples", "oob_score", "permutation_importance"), ("forest",)),
+    **dict.fromkeys(("learning_rate", "subsample", "l2_regularization", *STOPPING_OPTIONS), BOOSTERS),
+    **dict.fromkeys(("query", "ordinal"), ("rank",)),
+    **dict.fromkeys(("positive_class", "class_weight", "balance"), ("tree", "forest", "boost")),
+    "ccp_alpha": ("tree", "forest"),
+}
 TEXT_OPTIONS = (
     *("encoding", "delimiter", "quote", "decimal", "header", "column_names", "skip_rows"),
     *("missing", "as_text", "as_number"),
@@ -25,8 +35,10 @@ TUNABLE_OPTIONS = (
     *("max_depth", "max_leaf_nodes", "min_samples_split", "min_samples_leaf", "min_impurity_decrease"),
     *("prune", "ccp_alpha", "algorithm", "criterion", "class_weight", "balance"),
     *("learner", "n_estimators", "max_features", "bootstrap", "max_samples"),
+    *("learning_rate", "subsample", "l2_regularization", "ordinal"),
 )
 CLASS_METRICS, NUMBER_METRICS = ("log_loss", "accuracy", "auc", "average_precision", "f1"), ("rmse", "mae", "r2")
+METRICS = (*CLASS_METRICS, *NUMBER_METRICS, "ndcg")
 READING_OPTIONS = (*DATA_OPTIONS, *WORK_OPTIONS)
 
 
@@ -34,7 +46,9 @@ READING_OPTIONS = (*DATA_OPTIONS, *WORK_OPTIONS)
 class Options:
     """The checked options of one training run."""
 
-    learner: str = _option("tree", "choice", "The kind of model.", "tree", "forest")
+    learner: str = _option(
+        "tree", "choice", "The kind of model. rank boosts to order the rows of each query.", "tree", "forest", *BOOSTERS
+    )
     algorithm: str = _option(
         "cart", "choice",
         "cart splits a node in two. id3 and c45 are for classes, and give each category a branch; c45 chooses by gain "
@@ -54,6 +68,7 @@ class Options:
         None, "columns", "Columns whose values are categories with no order. Text always is."
     )
     weight: str | None = _option(None, "column", "A column of row weights. A row of weight 0 is skipped.")
+    query: str | None = _option(None, "column", "For rank: the column that tells which query a row answers.")
     class_weight: Any = _option(
         None, "weights", "Multiplies the weights of rows. balanced gives each class the same total."
     )
@@ -67,39 +82,51 @@ class Options:
         "The impurity to reduce. Default: gini for classes, entropy for id3 and c45, squared_error for numbers.",
         "gini", "entropy", "squared_error",
     )  # fmt: skip
-    split_method: str = _option(
-        "spies", "choice",
-        "spies, sse and avc are exact and give the same tree. ss splits only at the edges of max_bins intervals.",
+    split_method: str | None = _option(
+        None, "choice",
+        "spies, sse and avc are exact and give the same tree. ss splits only at the edges of max_bins intervals. "
+        "Default: spies, and ss for boosting.",
         "spies", "sse", "avc", "ss",
     )  # fmt: skip
     max_bins: int | None = _option(
         None, "integer", f"For ss: the most intervals of a column. Default: {DEFAULT_BINS}.", least=2, most=16384
     )
+    binning: str | None = _option(
+        None, "choice", "For ss: intervals of equal population, or else of equal length. Default: quantile.",
+        "quantile", "mcrank",
+    )  # fmt: skip
     max_depth: int | None = _option(None, "integer", "The most splits from root to leaf. Default: no limit.", least=1)
     max_leaf_nodes: int | None = _option(
-        None, "integer", "The most leaves: the leaf of greatest gain is split first. Default: no limit.", least=2
-    )
+        None, "integer",
+        "The most leaves: the leaf of greatest gain is split first. "
+        f"Default: no limit, but {DEFAULT_LEAVES} for boosting with no max_depth.",
+        least=2,
+    )  # fmt: skip
     min_samples_split: float = _option(2, "rows", "The fewest rows in a node that is split.", least=2)
     min_samples_leaf: float | None = _option(
-        None, "rows", "The fewest rows in a leaf. Default: 1, and 2 for c45.", least=1
-    )
+        None, "rows",
+        f"The fewest rows in a leaf. Default: 1, and 2 for c45. For boosting {DEFAULT_LEAF_ROWS}, or a twentieth of "
+        "the rows if that is less.",
+        least=1,
+    )  # fmt: skip
     min_impurity_decrease: float = _option(
         0.0, "number", "The least decrease of impurity, times the node's share of all weight, that earns a split."
     )
     prune: str = _option(
         "auto", "choice",
         "auto is mdl with two safeguards; but cost_complexity with ccp_alpha, pessimistic for c45, and none for id3 or "
-        "with max_leaf_nodes. For a forest, it only discounts columns of many categories.",
+        "with max_leaf_nodes. For a forest or boosting, it only discounts columns of many categories.",
         "auto", "none", "mdl", "pessimistic", "cost_complexity",
     )  # fmt: skip
     ccp_alpha: float | None = _option(None, "number", "For cost_complexity: the cost of a leaf. Default: 0.")
     n_estimators: int | None = _option(
-        None, "integer", f"The trees of a forest. Default: {DEFAULT_TREES}.", least=1, most=100_000
-    )
+        None, "integer", f"The trees of a forest, or the rounds of boosting. Default: {DEFAULT_TREES}.",
+        least=1, most=100_000,
+    )  # fmt: skip
     max_features: Any = _option(
         None, "portion",
-        "How many columns each node of a forest draws to split on; all is plain bagging. Default: sqrt for classes, "
-        "all for numbers.",
+        "How many columns each node draws to split on; for a forest, all is plain bagging. Default: sqrt for a forest "
+        "of classes, and else all.",
         "sqrt", "log2", "all", least=1,
     )  # fmt: skip
     bootstrap: bool | None = _option(
@@ -117,8 +144,31 @@ class Options:
     permutation_importance: bool | None = _option(
         None, "flag", "Also find how much of that score is lost when each column is permuted.", decides_model=False
     )
+    learning_rate: float | None = _option(
+        None, "share", f"The share of each boosted tree's step that is taken. Default: {DEFAULT_RATE}."
+    )
+    subsample: float | None = _option(None, "share", "The share of the rows that each boosted tree draws. Default: 1.")
+    l2_regularization: float | None = _option(
+        None, "number", "Draws boosted leaves towards 0. Default: the mean weight of a row, so 1 with no weights.",
+        most=1e30,
+    )  # fmt: skip
+    ordinal: bool | None = _option(
+        None, "flag", "For rank: learn whether a row is above each grade, in place of which grade it has."
+    )
+    validation: Any = _option(
+        None,
+        "holdout",
+        "Other data, or a share of the rows, on which to judge each round of boosting and keep the best.",
+    )
+    metric: str | None = _option(
+        None, "choice", "What is best, on the validation rows. Default: log_loss, rmse or ndcg.", *METRICS
+    )
+    early_stopping_rounds: int | None = _option(
+        None, "integer", f"Stop after so many rounds that are no better on validation. Default: {DEFAULT_PATIENCE}.",
+        least=1,
+    )  # fmt: skip
     random_state: int = _option(
-        0, "integer", "The seed of folds, of a forest's draws, of undersampling, and of the bins of ss."
+        0, "integer", "The seed of folds, of draws of rows and columns, and of the bins of ss.", most=2**62 - 1
     )
 
     where: tuple[str, ...] | None = _option(
@@ -194,8 +244,8 @@ class Options:
             raise OptionError("n_jobs cannot be 0. Give a number of workers, or -1 for every core.")
         if self.scheduler is not None and self.backend != "threads":
             raise OptionError(f"backend {self.backend} is for one machine, and scheduler for a cluster. Drop one.")
-        if self.max_bins is not None and self.split_method != "ss":
-            raise OptionError(f"max_bins applies only to split_method ss; {self.split_method} is exact. Drop one.")
+        for name in self._given("max_bins", "binning") if self.method != "ss" else ():
+            raise OptionError(f"{name} applies only to split_method ss; {self.method} is exact. Drop one.")
         if self.delimiter is not None and self.delimiter == self.quote:
             raise OptionError("delimiter and quote must differ. Change one.")
         if any("\ud800" <= letter <= "\udfff" for mark in self.missing or () for letter in mark):
@@ -214,17 +264,47 @@ class Options:
             raise OptionError(f"{cause} is for {self.stated_task}, not {self.task}. Change one.")
 
     def _check_learner(self) -> None:
-        for name in FOREST_OPTIONS if self.learner != "forest" else ():
-            if getattr(self, name) is not None:
-                raise OptionError(f"{name} applies only to a forest. Drop it, or set learner (--learner) to forest.")
-        if self.learner == "forest" and self.algorithm != "cart":
-            raise OptionError(f"A forest has cart trees, not {self.algorithm}. Drop algorithm.")
+        for name in self._given(*LEARNERS_OF):
+            if self.learner not in LEARNERS_OF[name]:
+                raise OptionError(
+                    f"{name} does not apply to learner {self.learner}. "
+                    f"Drop it, or set learner (--learner) to {' or '.join(LEARNERS_OF[name])}."
+                )
+        if self.learner != "tree" and self.algorithm != "cart":
+            raise OptionError(f"Learner {self.learner} has cart trees, not {self.algorithm}. Drop algorithm.")
+        if self.is_boosted:
+            self._check_boosting()
         if self.permutation_importance and self.oob_score is False:
             raise OptionError("permutation_importance needs the oob_score. Drop one.")
         if (self.oob_score or self.permutation_importance) and not self.leaves_rows_out:
             raise OptionError(
                 "An out-of-bag score needs trees that leave out rows of every class. Set bootstrap or max_samples."
             )
+
+    def _check_boosting(self) -> None:
+        if self.learner == "rank" and self.query is None:
+            raise OptionError("Learner rank needs to know each row's query. Name the column in query (--query).")
+        if self.learner == "rank" and (self.task != "auto" or self.criterion is not None):
+            raise OptionError("Learner rank has a task and a criterion of its own. Drop those.")
+        if self.criterion not in (None, "squared_error"):
+            raise OptionError(f"Boosting splits by its loss, not by criterion {self.criterion}. Drop it, or set task.")
+        if self.prune not in ("auto", "none"):
+            raise OptionError(f"Boosted trees are not pruned. Drop prune {self.prune}, and limit max_leaf_nodes.")
+        if (self.max_leaf_nodes or 0) > MOST_LEAVES:
+            raise OptionError(f"A boosted tree has at most {MOST_LEAVES:,} leaves. Lower max_leaf_nodes.")
+        for name in self._given(*STOPPING_OPTIONS) if self.validation is None else ():
+            raise OptionError(f"{name} needs rows to judge by. Set validation (--validation) to data, or to a share.")
+
+    def _given(self, *names: str) -> list[str]:
+        return [name for name in names if getattr(self, name) is not None]
+
+    @property
+    def is_boosted(self) -> bool:
+        return self.learner in BOOSTERS
+
+    @property
+    def method(self) -> str:
+        return self.split_method or ("ss" if self.is_boosted else "spies")
 
     @property
     def leaves_rows_out(self) -> bool:
@@ -235,6 +315,8 @@ class Options:
     @property
     def stated_task(self) -> str:
         """The task as far as the options settle it; else "auto"."""
+        if self.learner == "rank":
+            return "classification"  # of grades
         if self.criterion is None and self.algorithm == "cart":
             return self.task
         return "regression" if self.criterion == "squared_error" else "classification"
@@ -242,6 +324,8 @@ class Options:
     def of_model(self) -> dict[str, Any]:
         """The options that decide the model, as JSON holds them."""
         values = {name: getattr(self, name) for name, declared in DECLARATIONS.items() if declared.decides_model}
+        if not isinstance(self.validation, float | None):
+            values["validation"] = "data"
         return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
 

@@ -246,3 +246,115 @@ class ForestOracle(Oracle):
             if max(own.max(initial=-1) for own in scores.values()) >= 0:
                 break
         return scores
+
+
+def newton_gains(lefts, total, l2, min_leaf):
+    """Stats are rows, curvature and slope. An illegal split gains nothing."""
+
+    def worth(stats):
+        return stats[..., 2] ** 2 / np.maximum(stats[..., 1] + l2, 1e-300)
+
+    legal = np.minimum(lefts[:, 0], total[0] - lefts[:, 0]) >= min_leaf
+    return np.where(legal, worth(lefts) + worth(total - lefts) - worth(total), 0)
+
+
+class BoostOracle:
+    """Boosts along with a model that draws nothing, and checks each of its nodes against brute force."""
+
+    def __init__(self, model, table):
+        options = self.options = model.options
+        weights = np.array(table[options["weight"]], float) if options["weight"] else np.ones(len(table))
+        table, weights = table.filter(weights > 0), weights[weights > 0]
+        self.weights = weights if np.ptp(weights) else np.ones(len(weights))
+        self.features = {name: read_feature(table[name], False) for name in model.features}
+        self.l2 = self.weights.mean() if options["l2_regularization"] is None else options["l2_regularization"]
+        self.nodes, self.targets = model.nodes().to_pylist(), np.array(table[model.target])
+        self.kind = "identity"
+        if options["task"] != "regression":
+            classes, labels = np.unique(self.targets, return_inverse=True)
+            self.kind = "logistic" if len(classes) == 2 or (options["ordinal"] and len(classes) > 1) else "softmax"
+            positions = np.arange(len(classes))
+            self.targets = labels[:, None] > positions[:-1] if self.kind == "logistic" else labels[:, None] == positions
+        self.targets = self.targets.reshape(len(table), -1).astype(float)
+        base = np.average(self.targets, axis=0, weights=self.weights)
+        base = base if self.kind == "identity" else np.log(base / (1 - base) if self.kind == "logistic" else base)
+        np.testing.assert_allclose(model.base_scores, base, rtol=1e-9, atol=1e-9)
+        self.scores = np.tile(base, (len(table), 1))
+
+    def means(self):
+        if self.kind == "softmax":
+            return np.exp(self.scores) / np.exp(self.scores).sum(1, keepdims=True)
+        return self.scores if self.kind == "identity" else 1 / (1 + np.exp(-self.scores))
+
+    def check(self):
+        """Returns what the model should predict for each output."""
+        outputs = self.scores.shape[1]
+        for tree, nodes in itertools.groupby(self.nodes, lambda node: node["tree"]):
+            if (output := tree % outputs) == 0:
+                means = self.means().copy()
+            own = means[:, output]
+            steepness = outputs / max(outputs - 1, 1) if self.kind == "softmax" else 1
+            curvatures = np.ones(len(own)) if self.kind == "identity" else steepness * own * (1 - own)
+            stats = (
+                np.column_stack([1 / self.weights, curvatures, self.targets[:, output] - own]) * self.weights[:, None]
+            )
+            stats[:, 0] = 1
+            self.check_tree(list(nodes), stats, output)
+        return self.means()
+
+    def check_tree(self, nodes, stats, output):
+        """Best first: no leaf that is left could gain more than any split that was made after it was born."""
+        scale = (stats[:, 2] ** 2).sum() / stats[:, 1].mean() if stats[:, 1].any() else 0
+        waiting, leaves = {0: self.study(nodes[0], np.arange(len(stats)), stats)}, 1
+        while inner := [number for number in waiting if nodes[number]["feature"] is not None]:
+            most = max(best for _, best in waiting.values())
+            node = nodes[max(inner, key=lambda number: waiting[number][1])]
+            rows, _ = waiting.pop(node["node"])
+            feature = self.features[node["feature"]]
+            left, present = goes_left(node, feature, rows), ~feature.missing[rows]
+            gain = newton_gains(
+                stats[rows[left]].sum(0)[None], stats[rows].sum(0), self.l2, self.options["min_samples_leaf"]
+            )
+            assert gain[0] >= most - 1e-6 * scale and abs(node["gain"] * self.weights.sum() - gain[0]) <= 1e-6 * scale
+            if node["exact_threshold"] is not None:
+                check_midpoint(node, feature.values[rows][present], left[present])
+            for child, own in ((node["left"], rows[left]), (node["right"], rows[~left])):
+                waiting[child] = self.study(nodes[child], own, stats)
+            leaves += 1
+        assert leaves <= (self.options["max_leaf_nodes"] or leaves)
+        for number, (rows, best) in waiting.items():
+            assert leaves == self.options["max_leaf_nodes"] or best <= 1e-6 * scale
+            step = stats[rows, 2].sum() / max(stats[rows, 1].sum() + self.l2, 1e-300)
+            step = self.options["learning_rate"] * (step if self.kind == "identity" else np.clip(step, -16, 16))
+            assert abs(nodes[number]["value"] - step) <= 1e-4 * abs(step) + 1e-5 * math.sqrt(
+                scale / stats[:, 1].sum() or 0
+            )
+            self.scores[rows, output] += nodes[number]["value"]
+
+    def study(self, node, rows, stats):
+        """The rows, and the most that a split of them gains."""
+        assert node["rows"] == len(rows)
+        if node["depth"] == self.options["max_depth"] or len(rows) < self.options["min_samples_split"]:
+            assert node["feature"] is None
+            return rows, 0
+        best = 0
+        for feature in self.features.values():
+            column = feature.values[rows], feature.missing[rows], stats[rows]
+            lefts = subset_sides(*column, "squared_error") if feature.categorical else threshold_sides(*column)
+            gains = newton_gains(lefts, stats[rows].sum(0), self.l2, self.options["min_samples_leaf"])
+            best = max(best, gains.max(initial=0))
+        return rows, best
+
+
+def ndcg(queries, scores, grades):
+    """At 10, over the queries that have a relevant row. Ties share their gains."""
+    each = []
+    for query in set(queries[grades > 0]):
+        own, gains = scores[queries == query], 2.0 ** grades[queries == query] - 1
+        shared = [gains[own == score].mean() for score in sorted(own, reverse=True)]
+        reached, ideal = (
+            sum(gain / math.log2(place + 2) for place, gain in enumerate(order[:10]))
+            for order in (shared, sorted(gains, reverse=True))
+        )
+        each.append(reached / ideal)
+    return np.mean(each)

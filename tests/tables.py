@@ -15,6 +15,20 @@ def fit(data, target="y", **options):
     return rainforest.train(data, target, **{"progress": False, "prune": "none"} | options)
 
 
+def boost(data, target="y", **options):
+    return rainforest.train(data, target, **{"progress": False, "learner": "boost", "n_estimators": 4} | options)
+
+
+def noisy(rows, classes=2, seed=0):
+    """`y` has so many classes, or with 0 is a number. It depends on all but `noise`."""
+    rng = np.random.default_rng(seed)
+    x, kind = rng.standard_normal((3, rows)), rng.integers(0, 20, rows)
+    score = x[0] + np.abs(x[1]) + np.sin(kind) + 0.5 * rng.standard_normal(rows)
+    y = np.char.add("c", np.digitize(score, np.linspace(-1, 2.6, classes + 1)[1:-1]).astype(str)) if classes else score
+    gaps = pa.array(x[1].astype("f4"), mask=rng.random(rows) < 0.1)
+    return pa.table({"x": x[0], "gaps": gaps, "kind": kind.astype(str), "noise": x[2], "y": y})
+
+
 def saved_bytes(model, folder):
     model.save(folder / "bytes.rf")
     return (folder / "bytes.rf").read_bytes()

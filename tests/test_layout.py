@@ -14,6 +14,7 @@ LAYERS = [
     "model",
     "splits",
     "grow",
+    "boost",
     "learners",
     "cli",
     "__init__",

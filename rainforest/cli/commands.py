@@ -2,8 +2,6 @@
 
 import gc
 import json
-import os
-import re
 import signal
 import sys
 from typing import Any
@@ -11,10 +9,12 @@ from typing import Any
 import click
 
 import rainforest
-from rainforest.cli.flags import Command, declared, keywords, parse_grid
+from rainforest.cli.flags import Command, data_or_share, declared, keywords, parse_grid
 from rainforest.errors import RainforestError, counted, printable, reason
-from rainforest.options import CLASS_METRICS, DECLARATIONS, NUMBER_METRICS, READING_OPTIONS, WORK_OPTIONS, Options
+from rainforest.options import DECLARATIONS, METRICS, READING_OPTIONS, STOPPING_OPTIONS, WORK_OPTIONS, Options
 from rainforest.runtime.output import check_file, new_file
+
+ONLY_TO_TRAIN = ("checkpoint", *STOPPING_OPTIONS)
 
 data_argument = click.argument("data", nargs=-1, required=True)
 model_argument = click.argument("model")
@@ -29,9 +29,11 @@ def holding_out(command: Command) -> Command:
     flags = [
         click.option("--folds", type=int, help="How many, at random. Default: 5."),
         click.option("--fold-column", metavar="COLUMN", help="Hold out the rows with each of its values in turn."),
-        click.option("--validation", metavar="DATA", help="Evaluate on this data, or on this share of the rows."),
+        click.option(
+            "--validation", type=data_or_share, metavar="DATA|SHARE", help="Evaluate on this in place of folds."
+        ),
     ]
-    for flag in [*flags, json_option, declared([name for name in DECLARATIONS if name != "checkpoint"])][::-1]:
+    for flag in [*flags, json_option, declared([name for name in DECLARATIONS if name not in ONLY_TO_TRAIN])][::-1]:
         command = flag(command)
     return command
 
@@ -49,16 +51,17 @@ def cli() -> None:
 @click.option("--stats", metavar="FILE", help="Write figures on the run to this file, as JSON.")
 @declared(DECLARATIONS)
 def train(data: tuple[str, ...], target: str, out: str, stats: str | None, **flags: Any) -> None:
-    """Train a tree or a forest, and save it."""
+    """Train a tree, a forest or a boosted model, and save it."""
     from rainforest.data.sources.opening import Listing
     from rainforest.data.writing import check_output
     from rainforest.learners.training import trained
     from rainforest.model.file import check_model_path
 
     options, listing = Options.from_keywords(keywords(flags)), Listing(data)
-    check_model_path(out, listing.paths)
+    inputs = listing.paths + (Listing(options.validation).paths if isinstance(options.validation, str) else [])
+    check_model_path(out, inputs)
     if stats is not None:
-        check_output(stats, [*listing.paths, out], lambda _: False)
+        check_output(stats, [*inputs, out], lambda _: False)
     with trained(listing, target, options) as model:
         model.save(out)
     if stats is not None:
@@ -106,7 +109,7 @@ def evaluate(model: str, data: tuple[str, ...], as_json: bool, **flags: Any) -> 
 @holding_out
 def cv(data: tuple[str, ...], target: str, as_json: bool, **flags: Any) -> None:
     """Cross-validate: see how a model does on rows that it has not seen."""
-    _print(rainforest.cross_validate(data, target, **_with_validation(flags)), as_json)
+    _print(rainforest.cross_validate(data, target, **keywords(flags)), as_json)
 
 
 @cli.command()
@@ -119,9 +122,7 @@ def cv(data: tuple[str, ...], target: str, as_json: bool, **flags: Any) -> None:
     metavar="OPTION=VALUES",
     help="Such as max_depth=4,8,12. Repeat the flag for more.",
 )
-@click.option(
-    "--metric", metavar=f"[{'|'.join(CLASS_METRICS + NUMBER_METRICS)}]", help="What is best. Default: log_loss or rmse."
-)
+@click.option("--metric", metavar=f"[{'|'.join(METRICS)}]", help="What is best. Default: log_loss, rmse or ndcg.")
 @click.option("--out", metavar="MODEL", help="Train on all the data with the best options, and save that.")
 @holding_out
 def tune(
@@ -133,18 +134,12 @@ def tune(
 
     if out is not None:
         check_model_path(out, Listing(data).paths)
-    result = rainforest.tune(data, target, parse_grid(grid), refit=out is not None, **_with_validation(flags))
+    result = rainforest.tune(data, target, parse_grid(grid), refit=out is not None, **keywords(flags))
     _print(result, as_json)
     if out is not None and result.model is not None:
         result.model.save(out)
         if not flags["quiet"]:
             click.echo(f"{result.model}.\nSaved {printable(out)}.", err=True)
-
-
-def _with_validation(flags: dict[str, Any]) -> dict[str, Any]:
-    given = flags["validation"] or ""
-    is_share = re.fullmatch(r"[\d.]*\d", given) and given.count(".") <= 1 and not os.path.exists(given)
-    return keywords(flags | {"validation": float(given)} if is_share else flags)
 
 
 def _print(result: Any, as_json: bool) -> None:
@@ -154,7 +149,7 @@ def _print(result: Any, as_json: bool) -> None:
 @cli.command()
 @model_argument
 @click.option("--max-depth", type=int, help="The deepest level to print. Default: as many as fit a few screens.")
-@click.option("--tree", type=int, default=0, help="Of a forest, counting from 0. Default: the first.")
+@click.option("--tree", type=int, default=0, help="Of a model of many, counting from 0. Default: the first.")
 def describe(model: str, max_depth: int | None, tree: int) -> None:
     """Print a model's rules."""
     click.echo(rainforest.load(model).describe(max_depth, tree))

@@ -1,6 +1,7 @@
 """Flags, made from the declarations of options."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -12,7 +13,14 @@ from rainforest.options import DECLARATIONS, Options
 
 Command = Callable[..., None]
 
-METAVARS = {"columns": "COLUMN", "texts": "TEXT", "scheduler": "ADDRESS", "delimiter": "CHARACTER", "label": "CLASS"}
+METAVARS = {
+    "columns": "COLUMN",
+    "texts": "TEXT",
+    "scheduler": "ADDRESS",
+    "delimiter": "CHARACTER",
+    "label": "CLASS",
+    "holdout": "DATA|SHARE",
+}
 
 
 def count_or_share(text: str) -> float:
@@ -21,6 +29,10 @@ def count_or_share(text: str) -> float:
 
 def portion(text: str) -> Any:
     return text if text[:1].isalpha() else count_or_share(text)
+
+
+def data_or_share(text: str) -> Any:
+    return float(text) if re.fullmatch(r"\d*\.?\d+", text) and not os.path.exists(text) else text
 
 
 def truth(text: str) -> Any:
@@ -37,6 +49,8 @@ def class_weights(text: str) -> Any:
 PARSERS: dict[str, Callable[[str], Any]] = {
     "integer": int,
     "number": float,
+    "share": float,
+    "holdout": data_or_share,
     "rows": count_or_share,
     "portion": portion,
     "flag": truth,

@@ -35,6 +35,7 @@ class Block(NamedTuple):
     weights: Array  # float64, unless all rows weigh the same
     folds: Array  # uint16, for cross-validation
     numbers: Array  # int64 places among all the rows, for random draws
+    queries: Array  # int64 hashes, for ranking
 
     @property
     def rows(self) -> int:
@@ -68,9 +69,9 @@ def join(blocks: Sequence[Block]) -> Block:
     return joined
 
 
-def rows_per_block(columns: int, row_bytes: float, room: int) -> int:
+def rows_per_block(columns: int, row_bytes: float, room: int, times_longer: int = 1) -> int:
     fitting = min(MAX_BLOCK_VALUES // max(columns, 1), int(room / max(row_bytes, 1)))
-    return min(MAX_BLOCK_ROWS, max(fitting, MIN_BLOCK_ROWS))
+    return min(times_longer * MAX_BLOCK_ROWS, max(fitting, MIN_BLOCK_ROWS))
 
 
 def keys_in(block: Block, book: Codebook, column: int) -> Keys:

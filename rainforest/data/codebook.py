@@ -13,10 +13,9 @@ its keys need not be kept. Code 0 is a missing value.
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numba import float64, int64, uint64
 
-from rainforest.data.keys import HIGHEST_KEY, LOWEST_KEY, Keys, midpoints
+from rainforest.data.keys import HIGHEST_KEY, LOWEST_KEY, Keys
 from rainforest.runtime.arrays import Array, Record, offsets
 from rainforest.runtime.jit import kernel, part
 
@@ -58,20 +57,6 @@ def list_segments(keys: Array) -> Array:
     segments["code"] = segments["last"] = np.arange(1, len(keys) + 1)
     segments["single"] = True
     return segments
-
-
-def bin_segments(sample: Array, bins: int, arrow_type: pa.DataType) -> Array:
-    """A code for each of up to `bins` bins of about equal population in the sorted sample."""
-    values, counts = np.unique(sample, return_counts=True)
-    ends = np.arange(len(values))
-    if len(values) > bins:
-        # A value that fills more than a bin counts as one bin, which leaves the others for the rest.
-        while counts.max() > (full := -(-counts.sum() // bins)):
-            counts = np.minimum(counts, full)
-        filled = np.cumsum(counts)
-        ends = np.unique(np.searchsorted(filled * bins, filled[-1] * np.arange(1, bins + 1)))
-    edges = midpoints(values[ends[:-1]], values[ends[:-1] + 1], arrow_type)
-    return list_segments(np.append(LOWEST_KEY, edges + 1))
 
 
 def spread_segments(sample: Array) -> Array:

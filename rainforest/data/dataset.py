@@ -115,7 +115,7 @@ def _encode(
     recipe: Recipe, drafts: list[Stored], options: Options, team: Team, progress: Progress
 ) -> tuple[list[Block], Encoded]:
     rows = [draft.rows for draft in drafts]
-    spies_rows = min(sum(rows) // SPIES_SAMPLE_SHARE, max(rows)) if options.split_method == "spies" else 0
+    spies_rows = min(sum(rows) // SPIES_SAMPLE_SHARE, max(rows)) if options.method == "spies" else 0
     orders = map(Order, drafts, offsets(rows).tolist(), sample_of(drafts, spies_rows, options))
     results = team.map(partial(encode_draft, recipe=recipe), orders, [draft.site for draft in drafts])
     samples, total = [], None

@@ -11,9 +11,9 @@ from rainforest.data.buffers import nulls_of, to_arrow, values_of
 from rainforest.data.census import Census
 from rainforest.data.keys import Keys, cast, read_keys
 from rainforest.data.roles import Field, Roles
-from rainforest.data.schema import merge_levels, read_levels, translate
+from rainforest.data.schema import Column, merge_levels, read_levels, translate
 from rainforest.data.sources.pieces import Batch, Piece
-from rainforest.data.vocabulary import spelling
+from rainforest.data.vocabulary import hashes, spelling
 from rainforest.errors import DataError
 from rainforest.runtime.arrays import Array, allocate
 from rainforest.runtime.store import Store
@@ -32,6 +32,7 @@ class Draft(NamedTuple):
     missing: dict[int, Array]
     levels: dict[int, pa.Array]
     weights: Array | None
+    queries: Array | None
 
     def keys(self, column: int) -> Keys:
         if column == len(self.slots):
@@ -78,6 +79,18 @@ def read_weights(batch: Batch, name: str) -> Array:
             "Give each row a weight of 0 or more."
         )
     return weights
+
+
+def read_queries(batch: Batch, query: Column) -> Array:
+    """A hash of each row's query."""
+    with batch.column(query.name) as array:
+        positions, levels = read_levels(array, query.type)
+    if positions.missing is not None and positions.missing.any():
+        raise DataError(
+            f"Query column {query.name!r} of {batch.origin} has missing values. "
+            "Fill them, or leave those rows out with where."
+        )
+    return hashes(levels).view(np.int64).take(positions.values)
 
 
 def labelled_rows(batch: Batch, name: str, arrow_type: pa.DataType) -> Array:
@@ -130,6 +143,7 @@ def _to_draft(batches: list[Batch], roles: Roles, census: Census) -> Draft:
         {},
         {},
         weights,
+        None if roles.query is None else np.concatenate([read_queries(batch, roles.query) for batch in batches]),
     )
     for column, field in enumerate([*roles.features, roles.target]):
         parts, found = _read_column(batches, field)

@@ -7,18 +7,18 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from rainforest.data.binning import mcrank_edges, quantile_edges
 from rainforest.data.blocks import Block, Stored
 from rainforest.data.codebook import (
     LAST_CODE,
     Codebook,
-    bin_segments,
     encode,
     list_segments,
     spread_segments,
 )
 from rainforest.data.drafts import Draft, assign_slots
 from rainforest.data.folds import Folds
-from rainforest.data.keys import Keys, from_keys
+from rainforest.data.keys import LOWEST_KEY, Keys, from_keys
 from rainforest.data.schema import Column, translate
 from rainforest.data.survey import Survey
 from rainforest.data.vocabulary import Vocabulary
@@ -43,12 +43,15 @@ def listed_levels(levels: int) -> Coding:
     return Coding(spread_segments(positions), listed=False)
 
 
-def choose_coding(arrow_type: pa.DataType, survey: Survey, bins: int | None) -> Coding:
+def choose_coding(
+    arrow_type: pa.DataType, survey: Survey, bins: int | None = None, binning: str | None = None
+) -> Coding:
     """The coding of an ordered column. With `bins`, it gets no more codes than that."""
     if survey.distinct is not None and len(survey.distinct) <= (bins or LAST_CODE):
         return Coding(list_segments(survey.distinct if len(survey.distinct) else np.zeros(1)), listed=True)
     if bins:
-        return Coding(bin_segments(survey.sample, bins, arrow_type), listed=True, binned=True)
+        edges = (mcrank_edges if binning == "mcrank" else quantile_edges)(survey.sample, bins, arrow_type)
+        return Coding(list_segments(np.append(LOWEST_KEY, edges)), listed=True, binned=True)
     return Coding(spread_segments(survey.sample), listed=False)
 
 
@@ -141,17 +144,17 @@ def _to_block(draft: Draft, first_row: int, recipe: Recipe) -> Block:
     labels, targets = _encode_target(keys_of(len(draft.slots)), recipe)
     weights = draft.weights[None] if recipe.weighted and draft.weights is not None else np.empty((0, rows))
     folds, numbers = np.empty((0, rows), np.uint16), np.empty((0, rows), np.int64)
+    queries = numbers if draft.queries is None else draft.queries[None]
     if recipe.folds is not None:
-        by_column = recipe.folds.column is not None
-        own = (
-            keys_of(len(draft.slots) - 1).values
-            if by_column
-            else recipe.folds.at_random(first_row + np.arange(rows), recipe.seed)
-        )
+        if recipe.folds.column is not None:
+            own = keys_of(len(draft.slots) - 1).values
+        else:
+            together = first_row + np.arange(rows) if draft.queries is None else draft.queries
+            own = recipe.folds.at_random(together, recipe.seed)
         folds = own.astype(np.uint16)[None]
     if recipe.numbered:
         numbers = first_row + np.arange(rows)[None]
-    return Block(codes, narrow, wide, labels, targets, weights, folds, numbers)
+    return Block(codes, narrow, wide, labels, targets, weights, folds, numbers, queries)
 
 
 def _stack(drafted: Array, raw: dict[int, Array], translated: Collection[int]) -> Array:

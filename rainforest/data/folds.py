@@ -8,6 +8,7 @@ from rainforest.runtime.arrays import Array
 from rainforest.runtime.hashing import draws
 
 MAX_FOLDS = 1000
+SHARE_FOLD = 0  # the rows of a share
 FOLDING = 2  # tells these draws from others of the same seed
 
 
@@ -20,7 +21,8 @@ class Folds:
     share: float = 0.0
 
     def at_random(self, numbers: Array, seed: int) -> Array:
-        """The folds of the rows with these numbers. Each run of `count` rows has all folds, so they are of one size."""
+        """The folds of the rows with these numbers. Each run of `count` rows has all folds, so they are of one size.
+        Rows that share a number, such as their query's, share a fold."""
         if self.share:
             return draws(numbers, seed, FOLDING) >= self.share * 2.0**63
         runs, places = np.divmod(numbers, self.count)

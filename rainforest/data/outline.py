@@ -1,5 +1,6 @@
 """The first half of loading a training set: read the shards into drafts, and find out what is in them."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -26,6 +27,8 @@ IDENTIFIER_SHARE = 0.9  # text with this many levels per row names rows rather t
 IDENTIFIER_MIN_ROWS = 100
 MAX_CATEGORIES = 50_000_000  # in one column
 READER_PART = 0.4  # of a share; the rest is for the rows
+LEAST_SHARED_VALUES = 1 << 19  # in a block; fewer are counted sooner than a worker wakes
+BINNED_TIMES_LONGER = 4  # such boosting counts a row at a time, so a column need not stay in cache
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ def outline_dataset(source: Source, roles: Roles, options: Options, team: Team, 
     if not kept:
         raise DataError(f"Only identifiers are left to learn from in {source.origin}. Name one as categorical.")
 
-    bins = (options.max_bins or DEFAULT_BINS) if options.split_method == "ss" else None
+    bins = (options.max_bins or DEFAULT_BINS) if options.method == "ss" else None
     sampled = sample_of(census.drafts, BIN_SAMPLE_ROWS if bins else CODE_SAMPLE_ROWS, options)
     target_column = len(roles.features)
     ordered = [number for number in (*kept, target_column) if number not in census.sketches]
@@ -68,7 +71,7 @@ def outline_dataset(source: Source, roles: Roles, options: Options, team: Team, 
             if number == target_column:
                 target_survey = survey
             else:
-                codings[number] = choose_coding(roles.features[number].type, survey, bins)
+                codings[number] = choose_coding(roles.features[number].type, survey, bins, options.binning)
         target = Column(roles.target.name, roles.target.type)
         if target_survey is None:
             (classes,) = gather_vocabularies([target_column], census.drafts, team).values()
@@ -76,7 +79,7 @@ def outline_dataset(source: Source, roles: Roles, options: Options, team: Team, 
     target = settle_target(target, target_survey, options.stated_task, source.origin)
     class_coding = None
     if target.levels is not None and target_survey is not None:
-        class_coding = choose_coding(target.type, target_survey, None)
+        class_coding = choose_coding(target.type, target_survey)
     elif target.levels is not None:
         class_coding = listed_levels(len(target.levels))
     return Outline(roles, census, kept, codings, target, class_coding, left_out)
@@ -103,11 +106,21 @@ def loading_bytes(source: Source, roles: Roles) -> int:
     reading = sum((2 + field.categorical) * source.width(field.name) + field.key_bytes + 1 for field in fields)
     encoding = sum(2 * field.key_bytes + 3 for field in fields)
     one_column = 160 if any(field.categorical for field in fields) else 40  # Arrow's hash table, or a few copies
-    return int(max(reading, encoding)) + one_column + 24 * (roles.weight is not None)
+    return int(max(reading, encoding)) + one_column + 24 * (roles.weight is not None) + 160 * bool(roles.query)
+
+
+def _block_rows(source: Source, roles: Roles, options: Options, team: Team) -> int:
+    columns, longer = len(roles.features), BINNED_TIMES_LONGER if options.is_boosted and options.method == "ss" else 1
+    rows = rows_per_block(columns, loading_bytes(source, roles), int(team.share * (1 - READER_PART)), longer)
+    if not options.is_boosted:
+        return rows
+    # Its blocks stay with their workers to the end, so those should have equal shares.
+    even = math.ceil(source.rows / (team.size * math.ceil(source.rows / team.size / rows)))
+    return min(max(even, LEAST_SHARED_VALUES // columns), rows)
 
 
 def _read(source: Source, roles: Roles, options: Options, team: Team, progress: Progress) -> Census:
-    rows = rows_per_block(len(roles.features), loading_bytes(source, roles), int(team.share * (1 - READER_PART)))
+    rows = _block_rows(source, roles, options, team)
     pieces = source.pieces(rows, int(team.share * READER_PART))
     has_classes = options.stated_task == "classification" or family(roles.target.type) != "numbers"
     check = partial(_check_classes, roles=roles, origin=source.origin, has_classes=has_classes)

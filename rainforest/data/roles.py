@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from rainforest.data.schema import family
+from rainforest.data.schema import Column, family
 from rainforest.data.sources.source import Source
 from rainforest.data.sources.wanted import Wanted
 from rainforest.errors import DataError, OptionError
 from rainforest.options import Options
+
+SINGLE_ROLES = ("target", "weight", "query", "fold_column")
 
 
 @dataclass(frozen=True)
@@ -33,29 +35,25 @@ class Roles:
     weight: str | None
     left_out: dict[str, str]  # name: why
     fold: str | None  # it is read as the last of the features, but is none
+    query: Column | None
 
     @property
     def names(self) -> list[str]:
-        weight = [] if self.weight is None else [self.weight]
-        return [field.name for field in (*self.features, self.target)] + weight
+        others = self.weight, self.query.name if self.query else None
+        return [field.name for field in (*self.features, self.target)] + [own for own in others if own is not None]
 
 
 def wanted_for_training(target: str, options: Options, fold: str | None) -> Wanted:
     if not isinstance(target, str):
         raise OptionError(f"target must be the name of a column, not of type {type(target).__name__}.")
     named = _named(target, options, fold)
-    for one, other in itertools.combinations(("target", "weight", "fold_column", "features"), 2):
+    for one, other in itertools.combinations((*SINGLE_ROLES, "features"), 2):
         for name in set(named[one]) & set(named[other]):
             raise OptionError(f"Column {name!r} is given both as {one} and as {other}. Keep one of the two.")
-    used = {
-        *named["target"],
-        *named["weight"],
-        *named["fold_column"],
-        *({*named["features"], *named["categorical"]} - {*named["ignore"]}),
-    }
-    return Wanted(
-        used, options.features is None, {*named["ignore"]}, lenient={*named["categorical"], *named["fold_column"]}
-    )
+    used = {name for role in SINGLE_ROLES for name in named[role]}
+    used |= {*named["features"], *named["categorical"]} - {*named["ignore"]}
+    lenient = {*named["categorical"], *named["fold_column"], *named["query"]}
+    return Wanted(used, options.features is None, {*named["ignore"]}, lenient=lenient)
 
 
 def assign_roles(source: Source, target: str, options: Options, fold: str | None) -> Roles:
@@ -64,11 +62,11 @@ def assign_roles(source: Source, target: str, options: Options, fold: str | None
             source.require(name, option)
     if source.rows == 0:
         raise source.no_rows()
-    if options.weight is not None and family(source.type_of(options.weight)) != "numbers":
-        raise DataError(f"Weight column {options.weight!r} of {source.origin} must hold numbers. Name another.")
+    if options.weight is not None:
+        check_weights(source, options.weight)
 
     features, left_out = [], {}
-    taken = {target, options.weight, fold, *(options.ignore or ())}
+    taken = {target, options.weight, options.query, fold, *(options.ignore or ())}
     for name in dict.fromkeys(source.names if options.features is None else options.features):
         if name in taken:
             continue
@@ -82,11 +80,22 @@ def assign_roles(source: Source, target: str, options: Options, fold: str | None
         raise DataError(f"No column of {source.origin} is left to learn from. Keep one besides the target.")
     if fold is not None:
         features.append(_field(source, fold, replace(options, categorical=(fold,))))
-    return Roles(features, _field(source, target, options), options.weight, left_out, fold)
+    query = None if options.query is None else query_column(source, options.query)
+    return Roles(features, _field(source, target, options), options.weight, left_out, fold, query)
+
+
+def check_weights(source: Source, name: str) -> None:
+    if family(source.type_of(name)) != "numbers":
+        raise DataError(f"Weight column {name!r} of {source.origin} must hold numbers. Name another.")
+
+
+def query_column(source: Source, name: str) -> Column:
+    source.require(name, "query")
+    return Column(name, _field(source, name, Options()).type)
 
 
 def _named(target: str, options: Options, fold: str | None) -> dict[str, tuple[str, ...]]:
-    singles = {"target": target, "weight": options.weight, "fold_column": fold}
+    singles = dict(zip(SINGLE_ROLES, (target, options.weight, options.query, fold), strict=True))
     lists = {option: getattr(options, option) or () for option in ("features", "ignore", "categorical")}
     return {option: () if name is None else (name,) for option, name in singles.items()} | lists
 

@@ -32,7 +32,8 @@ class Coordinator:
         self._dataset, self._team, self._journal, self._progress = dataset, team, journal, progress
         self._draw = draw
         self._stage = Stage(job, dataset.blocks, team, draw)
-        forecast = Forecaster(job, dataset.sample, draw) if job.method == "spies" else None
+        sample = dataset.sample
+        forecast = Forecaster(job, draw.weighed(sample), draw.roots(sample)) if job.method == "spies" else None
         self._grower = Grower(job, self._stage, Records(len(draw.seeds)), forecast)
 
     @property

@@ -7,7 +7,7 @@ from numba import uint64
 
 from rainforest.data.blocks import Block, Stored
 from rainforest.grow.routing import Placement
-from rainforest.grow.worth import exp
+from rainforest.runtime.arithmetic import exps
 from rainforest.runtime.arrays import Array, allocate, offsets
 from rainforest.runtime.hashing import draws, mix
 from rainforest.runtime.jit import kernel
@@ -62,13 +62,19 @@ class Draw:
         return block._replace(weights=weights, folds=block.folds[:0], numbers=block.numbers[:0])
 
     def roots(self, block: Block) -> Placement:
-        counts = self.counts(block)
-        ends = offsets(list(map(np.count_nonzero, counts)))
-        _list_drawn(counts, rows := allocate((ends[-1] + 1,), np.uint32))
-        return Placement(rows[:-1], np.stack([ends[:-1], ends[1:]], axis=1))
+        if self.tails is None and self.held_out is None and len(self.seeds) == 1:
+            return Placement(np.arange(block.rows, dtype=np.uint32), np.array([[0, block.rows]]))
+        return place_drawn(self.counts(block))
 
 
 ALL_ROWS = Draw()
+
+
+def place_drawn(counts: Array) -> Placement:
+    """Each tree's drawn rows in its root."""
+    ends = offsets(list(map(np.count_nonzero, counts)))
+    _list_drawn(counts, rows := allocate((ends[-1] + 1,), np.uint32))
+    return Placement(rows[:-1], np.stack([ends[:-1], ends[1:]], axis=1))
 
 
 def seeds_of(trees: Array, random_state: int, attempt: int = 0) -> Array:
@@ -77,7 +83,7 @@ def seeds_of(trees: Array, random_state: int, attempt: int = 0) -> Array:
 
 def poisson_tails(rates: Array) -> Array:
     """A bootstrap that needs no count of the rows: each is drawn so often on average, by itself. Rates are up to 1."""
-    chances = exp(-rates)[:, None] * np.cumprod(rates[:, None] / np.arange(1, MOST_REPEATS + 1), axis=1)
+    chances = exps(-rates)[:, None] * np.cumprod(rates[:, None] / np.arange(1, MOST_REPEATS + 1), axis=1)
     return np.cumsum(chances[:, ::-1], axis=1)[:, ::-1].copy()
 
 

@@ -90,12 +90,16 @@ class Frontier:
         own = np.where(to_come, rounds, len(job.types)).min(axis=1)
         return replace(self, rounds=own), rounds == own[:, None]
 
+    def seeded(self, seeds: Sequence[int]) -> "Frontier":
+        """Roots, whose trees draw their columns by these."""
+        return replace(self, paths=scramble(~np.array(seeds, np.uint64)))
+
     def reviewed(self, layout: Layout) -> Review:
         return review(layout, self.scales, self.sums, self.extents)
 
     def rescaled(self, layout: Layout) -> "Frontier":
         """The same nodes with scales that suit them. Their sums stay in the old ones until they are measured."""
-        return replace(self, scales=self.reviewed(layout).scales) if layout.extras else self
+        return replace(self, scales=self.reviewed(layout).scales) if layout.is_measured else self
 
 
 def concatenate(frontiers: Sequence[Frontier]) -> Frontier:
@@ -115,8 +119,8 @@ def roots_of(dataset: Dataset, layout: Layout, seeds: Sequence[int]) -> Frontier
     spans[..., LAST] = dataset.book.segments["last"][dataset.book.first[1:] - 1]
     ids, zero, scales = np.arange(trees), np.zeros(trees, np.int64), first_scales(dataset.heaviest, trees)
     prospects = np.zeros(trees), zero, np.full(trees, np.inf), np.zeros(trees, bool)
-    draws = scramble(~np.array(seeds, np.uint64)), zero
-    return Frontier(ids, zero, zero, zero, sums, extents, scales, spans, *prospects, *draws).rescaled(layout)
+    roots = Frontier(ids, zero, zero, zero, sums, extents, scales, spans, *prospects, zero, zero)
+    return roots.seeded(seeds).rescaled(layout)
 
 
 def children_of(

@@ -57,7 +57,7 @@ class Grower:
         self.job = replace(self.job, cutoff=max(self.job.cutoff, self.records.cutoff(self.job.max_leaves)))
         job, limits = self.job, self.job.limits
         may_split = frontier.may_split(job)
-        if not job.layout.extras:  # the parent's split has given such a leaf's exact counts
+        if not job.layout.is_measured:  # the parent's split has given such a leaf's exact counts
             self.records.add_nodes(frontier[~may_split], job.layout)
             frontier, may_split = frontier[may_split], may_split[may_split]
         counted = may_split[:, None]
@@ -79,7 +79,7 @@ class Grower:
             grids = _by_columns(spans[group], shifts[group], limits.node_cells)
             counts, left_waiting = self._settle(frontier[group], grids, inherited[group])
             waiting += left_waiting
-        subtracts = len(groups) == 1 and not (job.layout.extras or job.rules.by_column or job.rules.multiway)
+        subtracts = len(groups) == 1 and not (job.layout.is_measured or job.rules.by_column or job.rules.multiway)
         self._above = counts if subtracts else None
         return concatenate(waiting or [frontier[:0]])
 
@@ -87,13 +87,13 @@ class Grower:
         """The bounds want a root's centre at its mean, and gains are shares of its weight."""
         layout = self.job.layout
         if layout.weighted:  # a first look gives the scale to measure them in
-            roots = self._measure(roots).rescaled(layout)
+            roots = self.measure(roots).rescaled(layout)
         if layout.extras or are_drawn:
-            roots = self._measure(roots)
+            roots = self.measure(roots)
         roots.scales["root_weight"] = roots.weights
         return roots.rescaled(layout)
 
-    def _measure(self, nodes: Frontier) -> Frontier:
+    def measure(self, nodes: Frontier) -> Frontier:
         """The nodes with their own sums and extents, from a pass that counts no column."""
         spans = nodes.spans_to_count(np.zeros((len(nodes), 1), bool))
         grid = make_grid(spans, np.zeros(spans.shape[:2], np.int32))
@@ -129,7 +129,7 @@ class Grower:
     def _record(self, nodes: Frontier, answer: Answer) -> tuple[Frontier, Array]:
         """Record the nodes that need not be counted again in a finer scale. Returns all, and which need to be."""
         layout, again = self.job.layout, np.zeros(len(nodes), bool)
-        if layout.extras:
+        if layout.is_measured:
             nodes = self._measured(nodes, answer)
             again = nodes.reviewed(layout).too_coarse
         self.records.add_nodes(nodes[~again], layout)
@@ -159,7 +159,7 @@ class Grower:
     def _measured(self, nodes: Frontier, answer: Answer) -> Frontier:
         sums = to_sums(self.job.layout, answer.totals)
         errors = nodes.errors
-        if self.job.layout.regression:
+        if self.job.layout.regression and not self.job.layout.boosted:
             signed = sums[:, LANES + ABOVE] - sums[:, LANES + BELOW]
             errors = squared_error(nodes.scales, signed, sums[:, WEIGHT], answer.squares)
         return replace(nodes, sums=sums, extents=answer.extents, errors=errors)

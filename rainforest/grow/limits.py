@@ -102,5 +102,5 @@ def category_bytes(levels: Sequence[int], rows: int, layout: Layout) -> int:
     """What it takes to search the largest categorical column of a node. Unlike the rest, this cannot be cut."""
     values = min(max(levels, default=0), rows)
     entries = min(values * layout.lanes, rows) * 8 * (EXTRAS + layout.extras)
-    table = values * (8 * (LANES + layout.lanes) + 34)
+    table = values * (8 * (LANES + layout.lanes) + 51)
     return entries + max(entries, table)

@@ -8,12 +8,13 @@ from numba import int64, uint64
 
 from rainforest.data.blocks import Block, key_of
 from rainforest.data.codebook import MISSING_CODE, Codebook
-from rainforest.model.tree import LEFT
+from rainforest.model.tree import LEFT, RIGHT
 from rainforest.runtime.arrays import Array, Record, allocate
+from rainforest.runtime.intrinsics import prefetch
 from rainforest.runtime.jit import kernel, part
 from rainforest.splits.sums import copy
 
-TILE_ROWS = 64  # a bit for each
+AHEAD_ROWS = 64
 
 
 class Routes(NamedTuple):
@@ -39,15 +40,18 @@ class Rule(NamedTuple):
     limit: int
 
 
-def catch_up(placement: Placement, block: Block, book: Codebook, history: Sequence[Routes]) -> Placement:
-    """Follow the routes that the placement has not yet seen. This reorders its rows in place."""
+def catch_up(
+    placement: Placement, block: Block, book: Codebook, history: Sequence[Routes], levels: int = 0
+) -> Placement:
+    """Follow the routes that the placement has not yet seen. This reorders its rows in place.
+
+    If the rows may bring categories that a test does not name, give the most `levels` of a column.
+    """
     ranges = placement.ranges
     for routes in history[placement.routed :]:
-        children = np.empty((routes.tests["children"].sum(), 2), np.int64)
-        branches = np.empty((routes.categories.max(initial=0) >> 1) + 1, np.int32)
-        spare = allocate((block.rows,), np.uint32)
-        _route(block, book, routes, ranges[routes.parents], placement.rows, spare, branches, children)
-        ranges = np.concatenate([ranges, children])
+        born, ranges = len(ranges), np.concatenate([ranges, np.empty((routes.tests["children"].sum(), 2), np.int64)])
+        branches = np.empty(levels or (routes.categories.max(initial=0) >> 1) + 1, np.int32)
+        _route(block, book, routes, ranges, born, placement.rows, allocate((block.rows,), np.uint32), branches, levels)
     return Placement(placement.rows, ranges, len(history))
 
 
@@ -57,23 +61,25 @@ def _route(
     book: Codebook,
     routes: Routes,
     ranges: Array,
+    born: int,
     rows: Array,
     spare: Array,
     branches: Array,
-    children: Array,
+    levels: int,
 ) -> None:
-    """Partition each parent's rows, keeping their order, and write its children's ranges."""
-    first = 0
-    for parent in range(len(ranges)):
-        test, (start, stop) = routes.tests[parent], ranges[parent]
-        own, first = rows[start:stop], first + test["children"]
+    """Partition each parent's rows, keeping their order, and write its children's ranges from `born` on."""
+    for at in range(len(routes.parents)):
+        test, (start, stop) = routes.tests[at], ranges[routes.parents[at]]
+        own, children, born = rows[start:stop], ranges[born : born + test["children"]], born + test["children"]
+        for level in range(levels if book.categorical[test["column"]] else 0):
+            branches[level] = test["heaviest"]
         mark_branches(test, routes.categories, branches)
         if test["children"] > 2:
-            _part_many_ways(block, book, test, branches, own, spare, start, children[first - test["children"] : first])
+            _part_many_ways(block, book, test, branches, own, spare, start, children)
             continue
         lefts = _part_in_two(block, book, test, branches, own, spare)
-        children[first - 2, 0], children[first - 2, 1] = start, start + lefts
-        children[first - 1, 0], children[first - 1, 1] = start + lefts, stop
+        children[LEFT, 0], children[LEFT, 1] = start, start + lefts
+        children[RIGHT, 0], children[RIGHT, 1] = start + lefts, stop
 
 
 @part
@@ -105,23 +111,29 @@ def goes_left(block: Block, book: Codebook, test: Record, rule: Rule, branches: 
 def _part_in_two(block: Block, book: Codebook, test: Record, branches: Array, rows: Array, rights: Array) -> int:
     """Returns how many go left."""
     codes, rule, lefts = block.codes[test["column"]], rule_of(test), uint64(0)
-    for done in range(0, len(rows), TILE_ROWS):
-        tile, sides = rows[done : done + TILE_ROWS], uint64(0)
-        for at in range(len(tile)):
-            sides |= uint64(goes_left(block, book, test, rule, branches, tile[at], codes[tile[at]])) << uint64(at)
-        lefts = deal(rows, rights, done, len(tile), sides, lefts)
+    # The commonest tests are spelt out, so that their loops have no branch.
+    if not rule.by_category and rule.shared_code < 0:
+        for at in range(uint64(len(rows))):
+            lefts += uint64(uint64(_move(codes, rows, rights, at, lefts) - rule.first) <= rule.limit)
+    elif rule.by_category and book.listed[test["column"]]:
+        missing = test["missing"]
+        for at in range(uint64(len(rows))):
+            code = _move(codes, rows, rights, at, lefts)
+            lefts += uint64((missing if code == MISSING_CODE else branches[uint64(code - 1)]) == LEFT)
+    else:
+        for at in range(uint64(len(rows))):
+            row = rows[at]
+            lefts += uint64(goes_left(block, book, test, rule, branches, row, _move(codes, rows, rights, at, lefts)))
     copy(rows[lefts:], rights[: len(rows) - int64(lefts)])
     return int64(lefts)
 
 
 @part
-def deal(items: Array, rights: Array, done: int, count: int, sides: int, lefts: int) -> int:
-    """Move the next items to the front if their bit in `sides` is set, and else to `rights`. Returns the new `lefts`.
-    The sides are found beforehand, so that their waits on memory overlap."""
-    for at in range(uint64(done), uint64(done + count)):
-        items[lefts] = rights[at - lefts] = items[at]
-        lefts, sides = lefts + (sides & uint64(1)), sides >> uint64(1)
-    return lefts
+def _move(codes: Array, rows: Array, rights: Array, at: int, lefts: int) -> int:
+    """Write a row to both sides, of which one will keep it. Returns its code."""
+    prefetch(codes, rows[min(at + uint64(AHEAD_ROWS), uint64(len(rows) - 1))])
+    rows[lefts] = rights[at - lefts] = row = rows[at]
+    return codes[row]
 
 
 @part

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from rainforest.data.blocks import Block
-from rainforest.grow.draw import Draw
 from rainforest.grow.frontier import Frontier
 from rainforest.grow.job import Job
 from rainforest.grow.passes import OwnRows, Plan
+from rainforest.grow.routing import Placement
 from rainforest.runtime.arrays import Array
 from rainforest.splits.forecast import likely_cells
 from rainforest.splits.sums import ROWS, to_sums
@@ -23,9 +23,9 @@ MAX_VALUES_PER_ROW = 0.15
 class Forecaster:
     """Forecasts from the root down, until the sample is too thin for it to pay. From there SPIES acts as SSE."""
 
-    def __init__(self, job: Job, sample: Block, draw: Draw) -> None:
+    def __init__(self, job: Job, sample: Block, placement: Placement) -> None:
         self._job = job
-        self._sample: OwnRows | None = OwnRows(job, draw.weighed(sample), draw.roots(sample))
+        self._sample: OwnRows | None = OwnRows(job, sample, placement)
 
     def __call__(self, nodes: Frontier, plan: Plan) -> Array | None:
         likely = None if self._sample is None else self._forecast(self._sample, nodes, plan)

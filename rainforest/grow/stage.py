@@ -5,7 +5,7 @@ runs the first stage, on the whole team. A worker whose part does not fit in mem
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import zip_longest
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from rainforest.grow.passes import Answer, Plan, sweep_blocks
 from rainforest.grow.routing import Placement, Routes, catch_up
 from rainforest.runtime.arrays import Array, batches
 from rainforest.runtime.store import Lost, Store
-from rainforest.runtime.team import Crew
+from rainforest.runtime.team import Crew, Result, Task
 
 FEWEST_CROWDED_NODES = 8
 LEAST_BUSY_SHARE = 0.25  # of the rows; a pass for fewer is mostly waste
@@ -45,12 +45,18 @@ class Stage:
         self._runs: list[Stored] = []
 
     def sweep(self, plan: Plan) -> Answer:
-        sites = [share[0].site for share in self._shares]
-        total = self._crew.total(
-            partial(count_share, job=self.job, draw=self._draw, plan=plan), self._shares, sites, Answer.add
-        )
-        self.stats.update(passes=1, avc_bytes=total.sent_bytes)
+        total = self.total(partial(count_share, job=self.job, draw=self._draw, plan=plan), Answer.add)
+        self.stats.update(avc_bytes=total.sent_bytes)
         return total
+
+    @property
+    def workers(self) -> int:
+        return len(self._shares)
+
+    def total(self, task: Task[list[Stored], Result], add: Callable[[Result, Result], Result]) -> Result:
+        """One pass: the sum of a task's results for each worker's share of the blocks."""
+        self.stats["passes"] += 1
+        return self._crew.total(task, self._shares, [share[0].site for share in self._shares], add)
 
     def levels(self, grower: Grower, frontier: Frontier, part_rows: int) -> Iterator[tuple[Frontier, list[Frontier]]]:
         """Grow until only parts are left. After each step: the large nodes that it split, and all that now wait."""
@@ -100,8 +106,7 @@ def put_block(store: Store, name: str, block: Block) -> Stored:
 
 def count_share(store: Store, blocks: Sequence[Stored], job: Job, draw: Draw, plan: Plan) -> Answer:
     """Task: one worker's part of a pass, the sum over its blocks."""
-    placed = (_placed(store, block, job, draw, plan.history) for block in blocks)
-    answer = sweep_blocks(job, plan, ((draw.weighed(block), placement) for block, placement in placed))
+    answer = sweep_blocks(job, plan, (to_count(store, block, job, draw, plan.history) for block in blocks))
     if not plan.speculative:
         answer.window.squeeze()
     answer.sent_bytes = answer.nbytes
@@ -111,7 +116,7 @@ def count_share(store: Store, blocks: Sequence[Stored], job: Job, draw: Draw, pl
 def part_blocks(store: Store, blocks: Sequence[Stored], job: Job, draw: Draw, order: Parting) -> Array:
     """Task: write a run, which replaces some blocks unless they are shared. Returns its rows of each node."""
     own = draw.only(slice(order.tree, order.tree + 1))
-    placed = (_placed(store, block, job, draw, order.history, keep=len(draw.seeds) > 1) for block in blocks)
+    placed = (place(store, block, job, draw, order.history, keep=len(draw.seeds) > 1) for block in blocks)
     run, sizes = write_run([(own.weighed(block), placement) for block, placement in placed], order.nodes, order.cuts)
     store.put(f"run-{blocks[0].name}", run)
     if not draw.shared:
@@ -119,9 +124,19 @@ def part_blocks(store: Store, blocks: Sequence[Stored], job: Job, draw: Draw, or
     return sizes
 
 
-def _placed(
+def to_count(store: Store, stored: Stored, job: Job, draw: Draw, history: Sequence[Routes]) -> tuple[Block, Placement]:
+    """A block with the targets and weights that the trees grow from."""
+    block, placement = place(store, stored, job, draw, history)
+    if not job.layout.boosted:
+        return draw.weighed(block), placement
+    slopes = store.get(f"slopes-{stored.name}")
+    return block._replace(targets=slopes[:1], weights=slopes[1:]), placement
+
+
+def place(
     store: Store, stored: Stored, job: Job, draw: Draw, history: Sequence[Routes], keep: bool = True
 ) -> tuple[Block, Placement]:
+    """A block, and which nodes its rows are now in."""
     block, name = store.get(f"block-{stored.name}"), f"placement-{stored.name}"
     try:
         placement = store.borrow(name)

@@ -1,6 +1,6 @@
 """Counting the larger of two siblings as its parent less the smaller, for columns that can keep the parent's intervals.
 
-This needs the parent's scale too, so it serves unweighted classes, whose scale never changes.
+This needs the parent's scale too, so it serves unweighted classes and boosting, whose scales never change.
 """
 
 import numpy as np

@@ -41,6 +41,7 @@ from rainforest.splits.search import SPLIT
 from rainforest.splits.subsets import discount_of
 from rainforest.splits.sums import LANES, ROWS, WEIGHT, Layout, add, clear, copy, set_sum
 
+TILE_ROWS = 64  # a bit for each
 GATHERED = 8  # columns at a time
 MOST_WAITING = 64  # beside the roots: the smaller child goes first, so each has twice the rows of the next
 CALL_NODES, CALL_VALUES = 1 << 15, 1 << 25  # a kernel does not see Ctrl-C
@@ -168,7 +169,7 @@ def _make_tools(job: Job, rows: int, facts: Block) -> Tools:
         shares=Shares(allocate((rows,), np.uint16), allocate((rows,), np.int64), allocate((rows,), np.int64)),
         codes=allocate((min(GATHERED, job.round_columns), rows), np.uint16),
         order=np.arange(len(job.types)),
-        sides=np.empty(rows // routing.TILE_ROWS + 1, np.uint64),
+        sides=np.empty(rows // TILE_ROWS + 1, np.uint64),
         rights=Members(allocate((rows,), np.uint32), facts.blank(rows)),
         branches=np.empty(job.most_levels, np.int32),
         cell=np.empty(job.layout.lanes + 2, np.int64),
@@ -296,8 +297,8 @@ def _search(
 @part
 def _find_sides(block: Block, book: Codebook, test: Record, column: direct.Column, tools: Tools) -> None:
     rule = routing.rule_of(test)
-    for tile, done in enumerate(range(0, len(column.rows), routing.TILE_ROWS)):
-        rows, codes, sides = column.rows[done:], column.codes[done : done + routing.TILE_ROWS], uint64(0)
+    for tile, done in enumerate(range(0, len(column.rows), TILE_ROWS)):
+        rows, codes, sides = column.rows[done:], column.codes[done : done + TILE_ROWS], uint64(0)
         for at in range(len(codes)):
             left = routing.goes_left(block, book, test, rule, tools.branches, rows[at], codes[at])
             sides |= uint64(left) << uint64(at)
@@ -319,9 +320,19 @@ def _part(members: Members, start: int, stop: int, tools: Tools) -> None:
 @part
 def _move(items: Array, rights: Array, sides: Array) -> None:
     lefts = uint64(0)
-    for tile, done in enumerate(range(0, len(items), routing.TILE_ROWS)):
-        lefts = routing.deal(items, rights, done, min(routing.TILE_ROWS, len(items) - done), sides[tile], lefts)
+    for tile, done in enumerate(range(0, len(items), TILE_ROWS)):
+        lefts = _deal(items, rights, done, min(TILE_ROWS, len(items) - done), sides[tile], lefts)
     copy(items[lefts:], rights[: len(items) - int64(lefts)])
+
+
+@part
+def _deal(items: Array, rights: Array, done: int, count: int, sides: int, lefts: int) -> int:
+    """Move the next items to the front if their bit in `sides` is set, and else to `rights`. Returns the new `lefts`.
+    The sides are found beforehand, so that their waits on memory overlap."""
+    for at in range(uint64(done), uint64(done + count)):
+        items[lefts] = rights[at - lefts] = items[at]
+        lefts, sides = lefts + (sides & uint64(1)), sides >> uint64(1)
+    return lefts
 
 
 @part

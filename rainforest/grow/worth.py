@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rainforest.runtime.arithmetic import LOG2_E, exps, logs
 from rainforest.runtime.arrays import Array
-from rainforest.splits.criteria import ENTROPY, GINI, LOG2_E, logs
+from rainforest.splits.criteria import ENTROPY, GINI
 from rainforest.splits.sums import LANES, ROWS, WEIGHT
 
 # What a split costs in nats, beside naming its column. These were chosen on real sets and on noise.
@@ -119,16 +120,8 @@ def _expected_errors(counts: Array) -> Array:
         upper = (rate + spread / 2 + np.sqrt(spread * (rate * (1 - rate) + spread / 4))) / (1 + spread)
         return np.where(errors + 0.5 >= rows, rows, upper * rows)
 
-    with_none = rows * (1 - exp(LOG_CONFIDENCE / rows))
+    with_none = rows * (1 - exps(LOG_CONFIDENCE / rows))
     return np.where(errors >= 1, normal(errors), with_none + errors * (normal(np.ones_like(rows)) - with_none))
-
-
-def exp(small: Array) -> Array:
-    """From arithmetic, so that all processors agree."""
-    result = np.ones_like(small)
-    for term in range(20, 0, -1):
-        result = 1 + result * small / term
-    return result
 
 
 def _total(by_class: Array) -> Array:

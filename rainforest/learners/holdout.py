@@ -20,6 +20,7 @@ from rainforest.errors import DataError
 from rainforest.model.evaluation import Evaluation
 from rainforest.model.file import ModelFile
 from rainforest.model.header import Header
+from rainforest.model.inputs import observe_block
 from rainforest.model.judge import Judge
 from rainforest.model.pages import Page, Pager, one_page_bytes, pages_bytes
 from rainforest.model.tree import Tree, UsedLevels
@@ -89,11 +90,19 @@ def evaluate_fold(file: ModelFile, used: UsedLevels | None, dataset: Dataset, fo
     """`used` has the model's levels, unless it keeps them all."""
     deque((posted := Posted(file.header.shape.tested, team)).along(file.stretches()), maxlen=0)
     trial = make_trial(file.header, posted, used, dataset, team)
-    sums = over_blocks(partial(_try_fold, trial=trial, fold=fold), dataset, team, Progress(False))
+    unseen = 0
+
+    def measured() -> Iterator[Any]:
+        nonlocal unseen
+        for sums, count in filter(None, by_block(partial(_try_fold, trial=trial, fold=fold), dataset, team)):
+            unseen += count.some
+            yield sums
+
+    evaluation = trial.judge.evaluation(measured(), team.store, team.share // 2)
     posted.close()
-    if sums is None:
+    if evaluation is None:
         raise DataError(f"Fold {dataset.folds[fold]} has no rows. Give more rows, or fewer folds.")
-    return replace(trial.judge.evaluation(sums[0]), rows_unseen=sums[1].some)
+    return replace(evaluation, rows_unseen=unseen)
 
 
 def make_trial(header: Header, posted: Posted, used: UsedLevels | None, dataset: Dataset, team: Team) -> Trial:
@@ -107,10 +116,13 @@ def make_trial(header: Header, posted: Posted, used: UsedLevels | None, dataset:
     return Trial(judge, posted.names, dataset.book, tested, max(team.share // 2 // row_bytes, 1))
 
 
+def by_block(task: Callable[[Store, Stored], Sums], dataset: Dataset, team: Team) -> Iterator[Sums]:
+    return team.map(task, dataset.blocks, [block.site for block in dataset.blocks], ahead=2)
+
+
 def over_blocks(task: Callable[[Store, Stored], Sums], dataset: Dataset, team: Team, progress: Progress) -> Sums:
     total = None
-    results = team.map(task, dataset.blocks, [block.site for block in dataset.blocks], ahead=2)
-    for block, sums in zip(dataset.blocks, results, strict=True):
+    for block, sums in zip(dataset.blocks, by_block(task, dataset, team), strict=True):
         total = _add(total, sums)
         progress.advance(block.rows)
     return total
@@ -122,12 +134,12 @@ def _add(one: Sums, other: Sums) -> Sums:
 
 def _try_fold(store: Store, stored: Stored, trial: Trial, fold: int) -> Sums:
     """Task: the sums of a block's held-out rows, and how many of them met something unseen."""
-    block, levels = store.get(f"block-{stored.name}"), trial.judge.header.target.levels
+    block = store.get(f"block-{stored.name}")
 
     def measure(batch: Block) -> Sums:
         reached = trial.reach(store, trial.inputs(batch))
-        observed = (batch.targets[0], None) if levels is None else (batch.labels[0], levels.to_pylist())
-        return [trial.judge.measure(reached, *observed), Count(int(reached.unseen.sum()), batch.rows)]
+        observed = observe_block(batch, trial.judge.header)
+        return [trial.judge.measure(reached, observed), Count(int(reached.unseen.sum()), batch.rows)]
 
     return in_batches(measure, block, block.folds[0] == fold, trial)
 

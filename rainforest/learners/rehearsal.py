@@ -18,6 +18,7 @@ def rehearsal_table() -> pa.Table:
         "narrow": to_arrow(narrow.astype(np.float32)),
         "few": to_arrow(generator.integers(0, 3, rows)),
         "text": to_text(["a", "b"]).take(to_arrow(generator.integers(0, 2, rows))),
+        "grade": to_arrow(generator.integers(0, 3, rows)),
         "y": to_arrow((wide > 0.8) ^ (noise > 0.9)),
     }
     return pa.Table.from_arrays(list(columns.values()), list(columns))

@@ -8,26 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from rainforest.declaration import Declaration
-from rainforest.errors import DataError, OptionError
+from rainforest.errors import DataError
+from rainforest.learners.settling import LOSSES
 from rainforest.model.evaluation import TITLES, Evaluation, aligned, json_ready, spell_score
 from rainforest.model.metrics import mean_of
 from rainforest.model.model import Model
-from rainforest.options import CLASS_METRICS, NUMBER_METRICS
 
-LOSSES = ("log_loss", "rmse", "mae")  # for the others, more is better
-COUNTS = ("rows", "rows_skipped", "rows_unseen", "confusion")
-
-
-def choose_metric(metric: str | None, has_classes: bool | None) -> str:
-    """`has_classes` is None until the target is known."""
-    own = CLASS_METRICS if has_classes else NUMBER_METRICS
-    if metric is None:
-        return own[0]
-    Declaration("choice", "", (*CLASS_METRICS, *NUMBER_METRICS)).check("metric", metric)
-    if has_classes is not None and metric not in own:
-        raise OptionError(f"metric {metric} does not suit this target. Choose from {', '.join(own)}.")
-    return metric
+COUNTS = ("rows", "rows_skipped", "rows_unseen", "confusion", "queries", "queries_skipped")
 
 
 @dataclass(frozen=True)
@@ -87,7 +74,8 @@ class Tuning:
         """Its place in `results`. Of equal ones, the first."""
         scores = [getattr(result, self.metric) for _, result in self.results]
         if None in scores:
-            raise DataError(f"{self.metric} is undefined, since no fold has both classes. Choose another metric.")
+            lack = "a relevant row. Give more" if self.metric == "ndcg" else "both classes. Choose another metric"
+            raise DataError(f"{self.metric} is undefined, since no fold has {lack}.")
         return scores.index((min if self.metric in LOSSES else max)(scores))
 
     @property

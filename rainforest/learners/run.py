@@ -1,6 +1,7 @@
 """One call that learns from data, which may take more than one team. Blocks are only a cache, so each loads them."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple, Protocol, TypeVar
 
 from rainforest.data.dataset import Dataset, encode_dataset
@@ -11,7 +12,7 @@ from rainforest.data.sources.opening import Listing, open_source
 from rainforest.errors import WorkerError
 from rainforest.learners import needs, summary
 from rainforest.learners.settling import settled
-from rainforest.learners.setup import rules_of
+from rainforest.learners.validation import open_validation
 from rainforest.options import Options
 from rainforest.runtime.hiring import open_team
 from rainforest.runtime.jit import announcing_compilation
@@ -50,9 +51,13 @@ class Run:
         wanted = wanted_for_training(target, self.options, fold_column)
         self.source = open_source(data, wanted, self.options, self.progress)
         self.roles = assign_roles(self.source, target, self.options, fold_column)
+        has_other_data = not isinstance(self.options.validation, float | None)
+        self.validation = open_validation(self.roles, self.options) if has_other_data else None
 
     def finish(self, work: Work[Result], rehearse: Callable[[], None]) -> Result:
         need = needs.before_reading(self.source, self.roles, self.options)
+        if self.validation is not None:
+            need = replace(need, reading=max(need.reading, self.validation.source.reader_bytes(self.validation.names)))
         losses, furthest = 0, work.reached
         while True:
             try:
@@ -78,15 +83,10 @@ class Run:
         team.require_space(*needs.scratch_before_reading(source, roles))
         outline = outline_dataset(source, roles, options, team, self.progress)
         for own in self._settings:
-            own = settled(own, outline.target)
-            weighted = own.class_weight is not None or own.balance == "over" or bool(own.bootstrap)
-            team.require_memory(
-                needs.after_reading(outline, rules_of(own, len(outline.kept)), weighted, own.max_leaf_nodes)
-            )
-        is_forest = any(own.learner == "forest" for own in self._settings)
-        team.require_space(*[needs.scratch_after_reading(outline, is_forest)] * 2)
+            team.require_memory(needs.after_reading(outline, settled(own, outline.target)))
+        team.require_space(*[max(needs.scratch_after_reading(outline, own) for own in self._settings)] * 2)
         if not self._has_spoken:
-            self.progress.say(*summary.understood(outline), *source.notes)
+            self.progress.say(*summary.understood(outline, options), *source.notes)
             self._has_spoken = True
-        numbered = is_forest or any(own.balance == "under" for own in self._settings)
+        numbered = any(own.learner == "forest" or own.balance == "under" or own.subsample for own in self._settings)
         return Loaded(team, outline, encode_dataset(outline, options, team, self.progress, self._folds, numbered))

@@ -19,11 +19,11 @@ from rainforest.grow.worth import Standard
 from rainforest.model.file import ModelFile, write_model
 from rainforest.model.header import Header
 from rainforest.model.tree import Tree
-from rainforest.options import Options
+from rainforest.options import DEFAULT_LEAF_ROWS, MOST_LEAVES, Options
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.team import Team
 from rainforest.splits.branches import MANY_VALUES
-from rainforest.splits.criteria import CRITERIA, Rules
+from rainforest.splits.criteria import CRITERIA, NEWTON, Rules
 from rainforest.splits.subsets import FULL_SEARCH_LEVELS
 from rainforest.splits.sums import Layout
 
@@ -49,7 +49,7 @@ def set_up(dataset: Dataset, options: Options, draw: Draw, team: Team) -> Setup:
     if draw.held_out is not None:
         counts = _count(dataset, draw, team)[0]
     weights, shares = _balancing(counts, options, dataset) if classes and counts.any() else (None, np.ones(len(counts)))
-    seeds = seeds_of(np.arange(options.n_estimators or 1), options.random_state)
+    seeds = seeds_of(np.arange((options.learner == "forest" and options.n_estimators) or 1), options.random_state)
     draw = replace(draw, class_weights=weights, tails=_tails(shares, counts, options), seeds=tuple(seeds.tolist()))
     counts = counts * (shares > 0)
     if options.learner == "tree" and draw.tails is not None:
@@ -74,9 +74,14 @@ def trim_for(options: Options, job: Job) -> Trim:
     return Trim(options.max_depth if is_shallower else None, options.max_leaf_nodes, standard)
 
 
+def layout_of(options: Options, classes: int, weighted: bool) -> Layout:
+    return Layout(2, True, True, boosted=True) if options.is_boosted else Layout(classes or 2, not classes, weighted)
+
+
 def rules_of(options: Options, columns: int, leaf_rows: int = 1) -> Rules:
     by_column = options.algorithm == "c45" or _round_columns(options.max_features, columns) < columns
-    return Rules(CRITERIA.index(options.criterion or "gini"), leaf_rows, options.algorithm != "cart", by_column)
+    criterion = NEWTON if options.is_boosted else CRITERIA.index(options.criterion or "gini")
+    return Rules(criterion, leaf_rows, options.algorithm != "cart", by_column)
 
 
 def _round_columns(max_features: str | float | None, columns: int) -> int:
@@ -95,7 +100,7 @@ def _count(dataset: Dataset, draw: Draw, team: Team) -> Array:
 
 def _tails(shares: Array, counts: Array, options: Options) -> Array | None:
     """Of the draws of each class, if that keeps such a share of its rows; None if all are drawn once."""
-    rows, wanted = max(round(float(np.cumsum(counts * shares)[-1])), 1), options.max_samples or 1.0
+    rows, wanted = max(round(float(np.cumsum(counts * shares)[-1])), 1), options.max_samples or options.subsample or 1.0
     if isinstance(wanted, int) and wanted > rows:
         raise OptionError(f"max_samples is {wanted:,}, but there are {rows:,} rows to draw from. Lower it.")
     rates = shares * max(wanted / rows if isinstance(wanted, int) else wanted, 1 / rows)
@@ -133,13 +138,15 @@ def _job(options: Options, dataset: Dataset, draw: Draw, team: Team) -> Job:
     def rows(count_or_share: float) -> int:
         return count_or_share if isinstance(count_or_share, int) else math.ceil(count_or_share * dataset.rows)
 
-    regression = options.task == "regression"
-    layout = Layout(2 if regression else len(dataset.class_rows), regression, dataset.heaviest is not None)
+    layout = layout_of(options, len(dataset.class_rows), dataset.heaviest is not None)
     form = draw.only(slice(1)).weighed(dataset.sample.blank(0))
     levels = np.array([0 if column.levels is None else len(column.levels) for column in dataset.features])
-    rules = rules_of(options, len(levels), rows(options.min_samples_leaf or 1))
+    rules = rules_of(
+        options, len(levels), rows(options.min_samples_leaf or min(DEFAULT_LEAF_ROWS, dataset.rows // 20) or 1)
+    )
     class_weights = 1.0 if draw.class_weights is None else draw.class_weights
-    prune = "none" if (options.learner, options.prune) == ("forest", "auto") else options.prune
+    prune = "none" if options.learner != "tree" and options.prune == "auto" else options.prune
+    max_leaves = options.max_leaf_nodes or (MOST_LEAVES if options.is_boosted else None)
     return Job(
         dataset.book,
         [column.type for column in dataset.features],
@@ -147,14 +154,14 @@ def _job(options: Options, dataset: Dataset, draw: Draw, team: Team) -> Job:
         layout,
         limits_for(team.share, team.size, dataset.rows, form, layout, levels[levels > 0].tolist(), rules),
         rules,
-        options.split_method,
+        options.method,
         max_depth=options.max_depth or NO_DEPTH_LIMIT,
         min_split_rows=max(rows(options.min_samples_split), 2 * rules.min_leaf_rows),
         min_gain=options.min_impurity_decrease,
         standard=Standard(
             prune, options.ccp_alpha or 0, len(dataset.features), class_weights, len(dataset.sample.weights) > 0
         ),
-        max_leaves=None if rules.multiway else options.max_leaf_nodes,  # a split of many branches may be passed over
+        max_leaves=None if rules.multiway else max_leaves,  # a split of many branches may be passed over
         averaged=levels < MANY_VALUES * dataset.rows,
         most_levels=int(levels.max()),
         discounts=options.prune == "auto" and bool(levels.max() > FULL_SEARCH_LEVELS),

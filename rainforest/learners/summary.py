@@ -27,11 +27,13 @@ def column_kinds(outline: Outline) -> dict[str, str]:
     return {own.name: kind(own) for own in map(outline.roles.features.__getitem__, outline.kept)}
 
 
-def understood(outline: Outline) -> list[str]:
+def understood(outline: Outline, options: Options) -> list[str]:
     target, skipped = outline.target, outline.census.rows_read - outline.rows
     task = (
         "regression" if target.levels is None else f"classification, {counted(len(target.levels), 'class', 'classes')}"
     )
+    if options.learner == "rank":
+        task = f"ranking by {options.query!r}, {counted(len(target.level_names()), 'grade')}"
     if target.levels is not None:
         task += f" ({_listed(target.level_names())})"
     reason = "no target" + " or no weight" * (outline.roles.weight is not None)

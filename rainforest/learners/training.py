@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from rainforest.data.folds import Folds
 from rainforest.data.sources.opening import Listing
 from rainforest.learners import summary
+from rainforest.learners.boosting import BoostLearner
 from rainforest.learners.forest import ForestLearner
 from rainforest.learners.rehearsal import rehearsal_table, rehearse_text
 from rainforest.learners.run import Loaded, Run
@@ -35,7 +37,9 @@ def train(data: Any, target: str, **options: Any) -> Model:
 @contextmanager
 def trained(data: Listing, target: str, options: Options) -> Iterator[Model]:
     """A new model. Its checkpoint stays until the block succeeds, so that saving it can fail without loss."""
-    run = Run(data, target, [options])
+    run = Run(
+        data, target, [options], Folds(share=options.validation) if isinstance(options.validation, float) else None
+    )
     with ExitStack() as stack:
         scratch, checkpoint = stack.enter_context(closing(Scratch(options.scratch))), None
         if options.checkpoint is not None:
@@ -57,11 +61,13 @@ class Training:
 
     def __init__(self, run: Run, options: Options, scratch: Scratch, checkpoint: Checkpoint | None = None) -> None:
         self._run, self._options, self._checkpoint = run, options, checkpoint
-        self._learner = (
-            ForestLearner(run.progress, checkpoint)
-            if options.learner == "forest"
-            else TreeLearner(run.progress, checkpoint, scratch)
-        )
+        self._learner: TreeLearner | ForestLearner | BoostLearner
+        if options.is_boosted:
+            self._learner = BoostLearner(run.progress, checkpoint, scratch, run.validation)
+        elif options.learner == "forest":
+            self._learner = ForestLearner(run.progress, checkpoint)
+        else:
+            self._learner = TreeLearner(run.progress, checkpoint, scratch)
 
     @property
     def reached(self) -> tuple[int, ...]:
@@ -100,6 +106,14 @@ def rehearse() -> None:
     table = rehearsal_table()
     train(table, "y", max_depth=4, n_jobs=1, progress=False).predict_proba(table, n_jobs=1, progress=False)
     train(table.slice(0, 500), "y", learner="forest", n_estimators=1, n_jobs=1, progress=False)
+    boosting = {
+        "learner": "rank",
+        "query": "few",
+        "binning": "mcrank",
+        "validation": table.slice(0, 500),
+        "subsample": 0.5,
+    }
+    train(table.slice(0, 500), "grade", n_estimators=1, n_jobs=1, progress=False, **boosting)
     write_discounts(0, np.zeros((0, 0)), np.zeros(0), np.zeros(0))
     places_in_draw(np.zeros(1, np.uint64), 1)
     fingerprint(np.zeros((1, 1)), 0)

@@ -14,11 +14,12 @@ from rainforest.declaration import Declaration
 from rainforest.errors import OptionError, suggest
 from rainforest.grow.draw import Draw
 from rainforest.grow.journal import Journal
+from rainforest.learners.boosting import BoostLearner
 from rainforest.learners.forest import ForestLearner
 from rainforest.learners.holdout import evaluate_fold
-from rainforest.learners.results import CrossValidation, Tuning, choose_metric
+from rainforest.learners.results import CrossValidation, Tuning
 from rainforest.learners.run import Loaded, Run
-from rainforest.learners.settling import settled
+from rainforest.learners.settling import choose_metric, settled
 from rainforest.learners.setup import set_up
 from rainforest.learners.training import Training, rehearse
 from rainforest.learners.tree import Fit
@@ -60,11 +61,16 @@ def tune(
     With `refit`, the result's `model` is trained on all of `data` with the best.
     """
     metric, fold_column, validation = (options.pop(name, None) for name in ("metric", "fold_column", "validation"))
-    choose_metric(metric, None)
+    if metric is not None:
+        DECLARATIONS["metric"].check("metric", metric)
+    for name in {"checkpoint", "early_stopping_rounds"} & {name for name in options if options[name] is not None}:
+        raise OptionError(f"{name} applies only to train. Drop it.")
     combinations = _combinations(grid, options)
     settings = [Options.from_keywords(options | own) for own in combinations]
-    if settings[0].checkpoint is not None:
-        raise OptionError("checkpoint applies only to train. Drop it.")
+    if len({own.method == "ss" for own in settings}) > 1:
+        raise OptionError(
+            "The data is binned for all of the grid or for none. Set split_method, or tune boosting apart."
+        )
     if len({own.stated_task for own in settings} - {"auto"}) > 1:
         raise OptionError("The grid has settings for both classes and regression. Keep those of one.")
     held_out = _held_out(folds, fold_column, validation)
@@ -153,7 +159,7 @@ class _Search:
 
     def do(self, loaded: Loaded) -> Tuning:
         dataset, progress = loaded.dataset, self._run.progress
-        metric = self._metric = choose_metric(self._metric, dataset.target.levels is not None)
+        metric = self._metric = choose_metric(self._metric, self._settings[0], dataset.target)
         settings = [settled(own, dataset.target) for own in self._settings]
         jobs = list(itertools.product(range(len(dataset.folds)) or [None], _families(settings)))
         with progress.phase("fit", len(jobs)):
@@ -201,6 +207,10 @@ def _models(
         yield from itertools.repeat((ForestLearner(Progress(False)).grow(setup, family[0], team), None), len(family))
         return
     with closing(Scratch(largest.scratch)) as scratch:
+        if largest.is_boosted:
+            file, used, _ = BoostLearner(Progress(False), None, scratch).fit(setup, family[0], team)
+            yield from itertools.repeat((file, used), len(family))
+            return
         fit = Fit(setup, team, Journal(Store(scratch.folder, team.allotment.results)), Progress(False))
         fit.grow()
         yield from map(fit.model, family)

@@ -20,6 +20,7 @@ TITLES = {
     "rmse": "RMSE",
     "mae": "MAE",
     "r2": "R2",
+    "ndcg": "NDCG@10",
 }
 
 
@@ -51,6 +52,17 @@ class RegressionEvaluation(Evaluation):
     mae: float
     r2: float
     residuals: list[list[float]] = field(repr=False)  # of observed less predicted: bins of [from, to, rows]
+
+
+@dataclass(frozen=True)
+class RankingEvaluation(Evaluation):
+    ndcg: float | None
+    queries: int
+    queries_skipped: int  # for want of a relevant row
+
+    def __str__(self) -> str:
+        skipped = f" ({self.queries_skipped:,} more skipped: no relevant row)" if self.queries_skipped else ""
+        return f"{super().__str__()}\n{'Queries':19}{self.queries:,}{skipped}"
 
 
 @dataclass(frozen=True)

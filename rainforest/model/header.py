@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from rainforest.data.buffers import to_arrow, to_binary
 from rainforest.data.schema import BYTES, Column, plain_type
+from rainforest.model.link import KINDS, Link
 from rainforest.model.shape import Shape
 
 FORMAT = 1
@@ -22,11 +23,22 @@ class Header(NamedTuple):
     options: dict[str, Any]
     rows: int  # that it learned from
     shape: Shape = Shape()
+    link: Link | None = None  # for boosting
+
+    @property
+    def means(self) -> int:
+        """How many a row's prediction has: a number, or a probability for each class."""
+        return 1 if self.target.levels is None else len(self.target.levels)
 
     @property
     def values(self) -> int:
-        """How many each node has: its mean, or a share for each class."""
-        return 1 if self.target.levels is None else len(self.target.levels)
+        """How many each node has: those, or else a step of one score."""
+        return 1 if self.link else self.means
+
+    @property
+    def node_classes(self) -> Column | None:
+        """The target, if a node's values are shares of its classes."""
+        return None if self.link or self.target.levels is None else self.target
 
 
 def write_header(header: Header) -> tuple[bytes, bytes]:
@@ -38,6 +50,7 @@ def write_header(header: Header) -> tuple[bytes, bytes]:
         "options": header.options,
         "rows": header.rows,
         "shape": header.shape._asdict(),
+        "link": header.link and header.link._asdict(),
     }
     lines = (line for column in (*header.features, header.target) for line in _level_lines(column))
     return _to_json(described), b"".join(lines)
@@ -47,7 +60,18 @@ def read_header(described: dict[str, Any], level_lines: bytes) -> Header:
     lines = iter(io.BytesIO(level_lines))
     *features, target = (_column(column, lines) for column in (*described["features"], described["target"]))
     shape = Shape(**described["shape"] | {name: tuple(described["shape"][name]) for name in ("tested", "gains")})
-    return Header(features, target, dict(described["options"]), int(described["rows"]), shape)
+    return Header(
+        features, target, dict(described["options"]), int(described["rows"]), shape, _link(described["link"], target)
+    )
+
+
+def _link(described: dict[str, Any] | None, target: Column) -> Link | None:
+    if described is None:
+        return None
+    link = Link(described["kind"], tuple(map(float, described["base"])), tuple(map(float, described["grades"])))
+    fits = link.kind in KINDS and link.classes == len(link.grades or target.levels or ())
+    require(fits and len(link.base) in range(1, max(link.classes, 1) + 1), "its scores do not fit its target")
+    return link
 
 
 def require(holds: Any, otherwise: str) -> None:

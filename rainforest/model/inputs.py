@@ -1,9 +1,13 @@
 """New data in a model's terms. It may store a column in another type than the training data did."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 import pyarrow as pa
 
-from rainforest.data.buffers import numpy_type
+from rainforest.data.blocks import Block
+from rainforest.data.buffers import numpy_type, to_arrow
+from rainforest.data.drafts import labelled_rows, read_queries
 from rainforest.data.keys import HIGHEST_KEY, Keys, from_keys, read_keys, tick_of, to_keys
 from rainforest.data.schema import Column, family, plain_type, read_levels, translate
 from rainforest.data.sources.pieces import Batch
@@ -28,6 +32,36 @@ class Reader:
                 return comparable_keys(array, column, vocabulary)
 
         return inputs_of(batch.rows, map(keys_of, self._columns, self._vocabularies), len(self._columns))
+
+
+class Observed(NamedTuple):
+    """The target in some rows."""
+
+    values: Array  # numbers, or positions among the levels
+    levels: list[Any] | None = None
+    queries: Array | None = None
+
+
+def only_labelled(batch: Batch, target: Column) -> Batch:
+    labelled = labelled_rows(batch, target.name, plain_type(batch.columns[target.name].type))
+    return batch if labelled.all() else batch.where(to_arrow(labelled))
+
+
+def observe(batch: Batch, target: Column, query: Column | None) -> Observed:
+    with batch.column(target.name) as array:
+        if target.levels is not None:
+            positions, levels = read_levels(array, target.type)
+            return Observed(positions.values, levels.to_pylist())
+        given = plain_type(array.type)
+        numbers = from_keys(read_keys(array, given).values, given).astype(np.float64)
+    return Observed(numbers, queries=read_queries(batch, query) if query else None)
+
+
+def observe_block(block: Block, header: Header) -> Observed:
+    if header.link and header.link.grades:
+        return Observed(np.take(header.link.grades, block.labels[0]), queries=block.queries[0])
+    levels = header.target.levels
+    return Observed(block.targets[0]) if levels is None else Observed(block.labels[0], levels.to_pylist())
 
 
 def reader_bytes(header: Header) -> int:

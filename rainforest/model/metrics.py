@@ -13,9 +13,9 @@ from rainforest.data.target import MAX_CLASSES
 from rainforest.errors import DataError
 from rainforest.model.curves import Scores
 from rainforest.model.evaluation import ClassificationEvaluation, RegressionEvaluation
+from rainforest.model.link import LEAST_CHANCE
 from rainforest.runtime.arrays import Array
 
-LEAST_CHANCE = float(np.finfo(float).eps)  # in the log loss, as in scikit-learn
 LOSS_UNIT = 2.0**-38  # whole units add up the same in any order
 ROC_POINTS, MOST_ROC_CURVES = 200, 10
 RESIDUAL_SHIFT, RESIDUAL_BINS, RESIDUAL_TAIL = 48, 40, 0.005  # sizes are counted by the top 16 bits of their floats

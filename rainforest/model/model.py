@@ -12,9 +12,6 @@ import numpy as np
 import pyarrow as pa
 
 from rainforest.data.buffers import to_arrow, values_of
-from rainforest.data.drafts import labelled_rows
-from rainforest.data.keys import from_keys, read_keys
-from rainforest.data.schema import plain_type, read_levels
 from rainforest.data.sources.opening import Listing
 from rainforest.data.sources.pieces import Batch
 from rainforest.data.streaming import Costs, Stream
@@ -23,7 +20,7 @@ from rainforest.declaration import Declaration
 from rainforest.errors import DataError, OptionError
 from rainforest.model.describe import describe_model, importances, summarise
 from rainforest.model.file import ModelFile, read_model
-from rainforest.model.inputs import Reader, reader_bytes
+from rainforest.model.inputs import Reader, observe, only_labelled, reader_bytes
 from rainforest.model.judge import Judge
 from rainforest.model.pages import Page, make_pages, one_page_bytes, pages_bytes
 from rainforest.model.report import report_page
@@ -37,7 +34,7 @@ from rainforest.runtime.store import Shelf
 
 
 class Model:
-    """A trained tree or forest. `train` and `load` make one.
+    """A trained tree, forest or boosted model. `train` and `load` make one.
 
     `data` is a Parquet or CSV file, a folder, a glob, a list of them, or a table; columns are matched by name. Every
     call that reads data takes `where`, the options for text, and `n_jobs`, `memory`, `scratch` and `progress`.
@@ -45,7 +42,7 @@ class Model:
 
     def __init__(self, file: ModelFile, stats: dict[str, Any]) -> None:
         self._file = file
-        self._features, self._target, self.options, _, self._shape = file.header
+        self._features, self._target, self.options, _, self._shape, self._link = file.header
         self._pages: list[Page] | None = None  # once they have been read, if they fit in memory
         self.stats = stats
 
@@ -64,9 +61,14 @@ class Model:
     def target(self) -> str:
         return self._target.name
 
+    @property
+    def base_scores(self) -> Array | None:
+        """Of a boosted model, what each output's trees add to."""
+        return None if self._link is None else np.array(self._link.base)
+
     @cached_property
     def classes(self) -> Array | None:
-        """The labels, sorted; None for regression."""
+        """The labels, sorted; None for regression and ranking."""
         if self._target.levels is None:
             return None
         labels = self._target.level_values()
@@ -77,8 +79,8 @@ class Model:
         return labels.to_numpy(zero_copy_only=False) if pa.types.is_temporal(labels.type) else values_of(labels)
 
     def predict(self, data: Any, threshold: float | None = None, **options: Any) -> Array:
-        """A label or a number for each row. With two classes and a `threshold`, the label is the positive class
-        wherever that has at least this probability."""
+        """A label, a number or a ranking score for each row. With two classes and a `threshold`, the label is the
+        positive class wherever that has at least this probability."""
         classes, judge = self.classes, self._judge(threshold)
 
         def answer(reached: Reached) -> Array:
@@ -88,7 +90,7 @@ class Model:
         return self._look_up(answer, data, options, Asked(means=judge.needs_means))
 
     def predict_proba(self, data: Any, **options: Any) -> Array:
-        """Rows x classes: each class's share of the training weight in the row's leaf, averaged over the trees."""
+        """Rows x classes, in the order of `classes`."""
         self._check_proba()
         return self._look_up(attrgetter("means"), data, options, Asked(means=True))
 
@@ -149,26 +151,16 @@ class Model:
         job = Scoring(self._file.header, listing, options, labelled=True)
 
         def measure(batch: Batch) -> Any:
-            given = plain_type(batch.columns[target.name].type)
-            if not (labelled := labelled_rows(batch, target.name, given)).any():
-                return None
-            batch = batch if labelled.all() else batch.where(to_arrow(labelled))
-            reached = reach(batch)
-            with batch.column(target.name) as observed:
-                if target.levels is None:
-                    return judge.measure(reached, from_keys(read_keys(observed, given).values, given), None)
-                positions, levels = read_levels(observed, target.type)
-                return judge.measure(reached, positions.values, levels.to_pylist())
+            batch = only_labelled(batch, target)
+            return judge.measure(reach(batch), observe(batch, target, job.query)) if batch.rows else None
 
-        total, costs = None, Costs(working=judge.row_bytes, result=8, model=judge.sums_bytes)
+        costs = Costs(working=judge.row_bytes, result=8 if job.query is None else 24, model=judge.sums_bytes)
         with self._stream(job, "evaluate", judge.to_measure, costs) as (stream, reach):
-            for sums in filter(None, stream.map(measure)):
-                total = sums if total is None else total.plus(sums)
+            result = judge.evaluation(filter(None, stream.map(measure)), stream.store, stream.share // 2)
         if stream.rows == 0:
             raise job.source.no_rows()
-        if total is None:
+        if result is None:
             raise DataError(f"No row of {job.source.origin} has a value of {target.name!r}. Give rows that do.")
-        result = judge.evaluation(total)
         result = replace(result, rows_skipped=stream.rows - result.rows, rows_unseen=job.unseen)
         if report is not None:
             with new_file(report) as path:
@@ -181,7 +173,7 @@ class Model:
 
     def nodes(self) -> pa.Table:
         """A row for each node: its tree and its place there, its test, and what it predicts."""
-        return node_table(join_stretches(list(self._file.stretches())), self._features, self._target)
+        return node_table(join_stretches(list(self._file.stretches())), self._file.header)
 
     def describe(self, max_depth: int | None = None, tree: int = 0) -> str:
         """A tree as indented rules, down to `max_depth` or else as many levels as fit a few screens."""
@@ -203,7 +195,7 @@ class Model:
 
     def _check_proba(self) -> None:
         if self._target.levels is None:
-            raise OptionError("A regression model has no probabilities. Ask for its predictions alone.")
+            raise OptionError("A model of regression or ranking has no probabilities. Ask for its predictions alone.")
 
     @cached_property
     def _reader(self) -> Reader:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from rainforest.errors import counted, printable
 from rainforest.model import charts
-from rainforest.model.describe import importances, is_forest, summarise
+from rainforest.model.describe import importances, is_ensemble, summarise
 from rainforest.model.evaluation import (
     MAX_PRINTED_CLASSES,
     TITLES,
@@ -47,7 +47,7 @@ def report_page(file: ModelFile, result: Evaluation) -> str:
     if isinstance(result, RegressionEvaluation):
         sections.append(_section("Residuals", charts.histogram(result.residuals, "observed less predicted")))
     sections.append(_section("Share of the gain", _importances(file)))
-    sections.append(_section("First tree" if is_forest(file.header) else "Tree", _tree(file), wide=True))
+    sections.append(_section("First tree" if is_ensemble(file.header) else "Tree", _tree(file), wide=True))
     target = _text(file.header.target.name)
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">

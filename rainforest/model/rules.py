@@ -28,11 +28,11 @@ class Rule(NamedTuple):
 
 def list_rules(file: ModelFile, number: int, max_depth: int | None, most_rules: int) -> Iterator[Rule]:
     """Depth first, down to `max_depth`; or else so many rules' worth of whole levels, and a node's largest branches."""
-    features, target = file.header.features, file.header.target
+    features, target = file.header.features, file.header.node_classes
     tree, was_inner = _top(file.stretches(range(number, number + 1)), max_depth, most_rules)
-    nodes = node_table(tree, features, target).drop_columns("value").to_pylist()
+    nodes = node_table(tree, file.header).drop_columns("value").to_pylist()
     columns = {column.name: column for column in features}
-    classes, digits = None if target.levels is None else target.level_names(), _digits(tree.values)
+    classes, digits = None if target is None else target.level_names(), _digits(tree.values)
     stack = [(0, "all rows")]
     while stack:
         number, condition = stack.pop()

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from rainforest.data.roles import check_weights, query_column
 from rainforest.data.sources.opening import Listing, open_source
 from rainforest.data.sources.source import Source
 from rainforest.data.sources.wanted import Wanted
@@ -26,21 +27,25 @@ class Scoring:
         labelled: bool = False,
         keep: Sequence[str] = (),
         verbatim: bool = False,
+        weight: str | None = None,
     ) -> None:
-        """Besides the features it reads the target if `labelled`, and `keep`: from text `verbatim`, or else typed."""
+        """Besides the features it reads the target and any query if `labelled`; `keep`, from text `verbatim` or else
+        typed; and `weight`, if the data has it."""
         remembered = {name: value for name, value in header.options.items() if name in READING_OPTIONS}
         given = {name: value for name, value in keywords.items() if value is not None}
         self._options = Options.from_keywords(remembered | given, READING_OPTIONS)
         self._progress = Progress(self._options.progress)
         needed = [*header.features, *[header.target] * labelled]
         learned = {column.name: column for column in needed}
+        queries = [header.options["query"]] * (labelled and header.options["query"] is not None)
+        weights = [] if weight is None else [weight]
         wanted = Wanted(
-            named={*learned, *keep},
+            named={*learned, *keep, *queries, *weights},
             rest=False,
             learned=learned,
             features={column.name for column in header.features},
             stated=dict.fromkeys(keep if verbatim else (), "text"),
-            lenient=set(keep),
+            lenient={*keep, *queries},
             inherited=remembered.keys() - given.keys(),
         )
         self.source = open_source(data, wanted, self._options, self._progress)
@@ -48,9 +53,14 @@ class Scoring:
             self.source.require(name, "keep")
         check_columns(self.source, needed)
         _check_positions(self.source, header)
+        self.query = query_column(self.source, *queries) if queries else None
+        self.weight = weight if weight in self.source.names else None
+        if self.weight is not None:
+            check_weights(self.source, self.weight)
+            queries += weights
         tested = [header.features[number] for number in header.shape.tested or [0]]
         read = (*tested, *needed[len(header.features) :])
-        self._names = list(dict.fromkeys([*(column.name for column in read), *keep]))
+        self.names = list(dict.fromkeys([*(column.name for column in read), *keep, *queries]))
         self.unseen = 0
         self._counting = threading.Lock()
 
@@ -61,7 +71,7 @@ class Scoring:
 
     @contextmanager
     def stream(self, costs: Costs, phase: str) -> Iterator[Stream]:
-        with open_stream(self.source, self._names, costs, self._options, self._progress, phase) as stream:
+        with open_stream(self.source, self.names, costs, self._options, self._progress, phase) as stream:
             yield stream
         if self.unseen:
             self._progress.say(

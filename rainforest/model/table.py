@@ -6,12 +6,14 @@ import pyarrow as pa
 from rainforest.data.buffers import to_arrow, to_lists, to_text
 from rainforest.data.keys import HIGHEST_KEY, from_keys
 from rainforest.data.schema import Column, spell
+from rainforest.model.header import Header
 from rainforest.model.shape import Numbering
 from rainforest.model.tree import LEAF, LEFT, RIGHT, UNSEEN, Tree
 from rainforest.runtime.arrays import Array, offsets
 
 
-def node_table(tree: Tree, features: list[Column], target: Column) -> pa.Table:
+def node_table(tree: Tree, header: Header) -> pa.Table:
+    features, target = header.features, header.node_classes
     nodes, count = tree.nodes, len(tree.nodes)
     leaf, places, children, unseen = nodes["feature"] == LEAF, Numbering()(tree), nodes["children"], nodes["heaviest"]
     numbers, firsts = places["node"], places["first_child"]
@@ -40,14 +42,16 @@ def node_table(tree: Tree, features: list[Column], target: Column) -> pa.Table:
         "gain": to_arrow(nodes["gain"]),
         "value": _answers(tree, target),
     }
-    if target.levels is not None:
-        columns["probabilities"] = to_lists(np.arange(count + 1) * len(target.levels), to_arrow(tree.values.ravel()))
+    if header.link is not None:
+        columns["output"] = to_arrow(places["tree"] % len(header.link.base))
+    if target is not None:
+        columns["probabilities"] = to_lists(np.arange(count + 1) * header.values, to_arrow(tree.values.ravel()))
     return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
-def _answers(tree: Tree, target: Column) -> pa.Array:
-    """What each node predicts: its mean, or its heaviest class, and of equal ones the first."""
-    if target.levels is None:
+def _answers(tree: Tree, target: Column | None) -> pa.Array:
+    """What each node predicts: its number, or its heaviest class, and of equal ones the first."""
+    if target is None:
         return to_arrow(tree.values[:, 0])
     return labels_of(target).take(to_arrow(tree.values.argmax(1)))
 

@@ -1,4 +1,4 @@
-"""Sending rows down the trees of a model, and averaging the leaves that they reach."""
+"""Sending rows down the trees of a model, and averaging or adding the leaves that they reach."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -21,6 +21,7 @@ STRIDE = 4  # steps between looks at which rows have arrived
 TREES_AT_ONCE, NODES_AT_ONCE = 32, 1 << 18  # which stay in cache while all the rows walk them
 FETCHED_COLUMNS = 100
 ARRIVED = -1
+LINK_COPIES = 5  # of a row's scores, on their way to being probabilities
 
 Absence = Callable[[slice], Array]  # for some trees x rows, uint8: not 0 where the tree has no say
 
@@ -40,7 +41,7 @@ class Asked(NamedTuple):
 class Reached(NamedTuple):
     """By row. What was not asked for has no columns."""
 
-    means: Array  # rows x values
+    means: Array  # rows x the header's
     leaves: Array  # rows x trees
     classes: Array  # the heaviest in the last tree's leaf
     voters: Array
@@ -60,7 +61,8 @@ class Tile(NamedTuple):
 def walking_bytes(header: Header, asked: Asked) -> int:
     """For each row of a batch: its keys, the work on one column, and what it reaches."""
     tested = [header.features[number] for number in header.shape.tested]
-    reached = 16 + 8 * (header.values * asked.means + header.shape.trees * asked.leaves)
+    means = header.means if header.link is None else LINK_COPIES * max(header.link.classes, 1)
+    reached = 16 + 8 * (means * asked.means + header.shape.trees * asked.leaves)
     return 9 * len(tested) + (160 if any(column.levels is not None for column in tested) else 48) + reached
 
 
@@ -78,18 +80,33 @@ def inputs_of(rows: int, columns: Iterable[Keys], count: int) -> Inputs:
 def walk(
     header: Header, pages: Iterable[Page], inputs: Inputs, asked: Asked, absence: Absence | None = None
 ) -> Reached:
-    rows, trees = inputs.keys.shape[1], header.shape.trees
+    rows, trees, link = inputs.keys.shape[1], header.shape.trees, header.link
+    leaves = allocate((rows, trees * asked.leaves), np.int64)
+    if link is not None and asked.means:
+        out = add_leaves(pages, inputs, link.start(rows), leaves, outputs=len(link.base))
+        return out._replace(means=link.means(out.means))
     sums = allocate((rows, header.values * asked.means), np.float64)
     sums.fill(0)
-    out = Reached(
-        sums,
-        allocate((rows, trees * asked.leaves), np.int64),
-        np.zeros(rows, np.uint16),
-        np.zeros(rows, np.int32),
-        np.zeros(rows, bool),
-    )
-    waiting, tile = np.full(rows, ARRIVED), Tile(*np.empty((5, TILE_ROWS + 1), np.uint32))
     shrink = 0.5 ** (trees - 1).bit_length()  # so that no sum overflows
+    out = add_leaves(pages, inputs, sums, leaves, shrink, absence=absence)
+    if asked.means and trees > 1:
+        sums /= (np.maximum(out.voters, 1) * shrink)[:, None]
+    return out
+
+
+def add_leaves(
+    pages: Iterable[Page],
+    inputs: Inputs,
+    sums: Array,
+    leaves: Array,
+    shrink: float = 1.0,
+    outputs: int = 1,
+    absence: Absence | None = None,
+) -> Reached:
+    """Add the leaves' values, times `shrink`, to `sums`. With several `outputs`, the trees take turns at those."""
+    rows = len(sums)
+    out = Reached(sums, leaves, np.zeros(rows, np.uint16), np.zeros(rows, np.int32), np.zeros(rows, bool))
+    waiting, tile = np.full(rows, ARRIVED), Tile(*np.empty((5, TILE_ROWS + 1), np.uint32))
     for page in pages:
         sizes = np.diff(page.roots.clip(0), append=len(page.steps))
         for near in batches(sizes.clip(NODES_AT_ONCE // TREES_AT_ONCE), NODES_AT_ONCE):
@@ -97,20 +114,20 @@ def walk(
             some = page._replace(roots=page.roots[near], first_tree=page.first_tree + near.start)
             own = slice(some.first_tree, some.first_tree + len(some.roots))
             absent = np.empty((0, rows), np.uint8) if absence is None else absence(own)
-            _walk(some, inputs, absent, shrink, waiting, tile, out)
-    if asked.means and trees > 1:
-        sums /= (np.maximum(out.voters, 1) * shrink)[:, None]
+            _walk(some, inputs, absent, shrink, outputs, waiting, tile, out)
     return out
 
 
 @kernel
-def _walk(page: Page, inputs: Inputs, absent: Array, shrink: float, waiting: Array, tile: Tile, out: Reached) -> None:
+def _walk(
+    page: Page, inputs: Inputs, absent: Array, shrink: float, outputs: int, waiting: Array, tile: Tile, out: Reached
+) -> None:
     """`waiting` has each row's node, in a tree that goes on in a later page."""
     is_plain, beyond = len(page.categories) == 0 and len(inputs.missing) == 0, len(page.steps) - 1
     for first in range(0, len(waiting), TILE_ROWS):
         tile.moved[0] = _fetch_keys(inputs.keys, first)
         for tree in range(len(page.roots)):
-            root, members = page.roots[tree], 0
+            root, output, members = page.roots[tree], (page.first_tree + tree) % outputs, 0
             for row in range(uint64(first), uint64(min(first + TILE_ROWS, len(waiting)))):
                 node = root + waiting[row] if root < 0 else root
                 tile.members[members], tile.rows[members], tile.nodes[members] = row, row, node
@@ -127,7 +144,7 @@ def _walk(page: Page, inputs: Inputs, absent: Array, shrink: float, waiting: Arr
                 node = int64(tile.ends[uint64(row - first)])
                 waiting[row] = node - root if node >= beyond else ARRIVED
                 if node < beyond:
-                    _add_leaf(page, node, shrink, row, out)
+                    _add_leaf(page, node, shrink, output, row, out)
                     if out.leaves.shape[1]:
                         out.leaves[row, page.first_tree + tree] = node - root
 
@@ -191,12 +208,12 @@ def _drop_arrived(tile: Tile, count: int, first_row: int) -> int:
 
 
 @part
-def _add_leaf(page: Page, node: int, shrink: float, row: int, out: Reached) -> None:
+def _add_leaf(page: Page, node: int, shrink: float, output: int, row: int, out: Reached) -> None:
     step = page.steps[uint64(node)]
     out.classes[row] = step["input"]
     out.voters[row] += 1
     if out.means.shape[1]:
-        out.means[row, step["input"]] += np.int64(step["threshold"]).view(np.float64) * shrink
+        out.means[row, output + step["input"]] += np.int64(step["threshold"]).view(np.float64) * shrink
         if step["kind"] == MIXED_LEAF:
             for lesser in page.shares[page.details[node]["start"] :][: page.details[node]["count"]]:
                 out.means[row, lesser["class"]] += lesser["share"] * shrink

@@ -10,6 +10,7 @@ from numba.extending import intrinsic
 WIDTH = 16
 INT32 = ir.IntType(32)
 VECTOR = ir.VectorType(ir.IntType(16), WIDTH)
+WHOLE_FLOAT_BITS = 0x433 << 52  # of 2.0**52, whose lower bits count ones
 
 
 @intrinsic
@@ -35,6 +36,31 @@ def count_below(_: Any, values: Any, count: Any, first: Any, out: Any) -> Any:
 
 
 @intrinsic
+def add_vector(_: Any, array: Any, at: Any, floats: Any) -> Any:
+    """Add a tuple of floats to array.flat[at:], all at once."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        _add_to(context, builder, signature, arguments, _vector(builder, cgutils.unpack_tuple(builder, arguments[2])))
+
+    return types.none(array, types.int64, floats), generate
+
+
+@intrinsic
+def add_fields(_: Any, array: Any, at: Any, word: Any, shifts: Any, masks: Any, signs: Any) -> Any:
+    """Add the fields of a word to the floats array.flat[at:], all at once. Field i is word >> shifts[i] & masks[i],
+    with the bit signs[i] counting negative."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        shift, mask, sign = (_vector(builder, cgutils.unpack_tuple(builder, own)) for own in arguments[3:])
+        fields = builder.and_(builder.lshr(_vector(builder, [arguments[2]] * len(shifts)), shift), mask)
+        zero, floats = builder.or_(sign, sign.type(WHOLE_FLOAT_BITS)), ir.VectorType(ir.DoubleType(), len(shifts))
+        values = builder.fsub(builder.bitcast(builder.xor(fields, zero), floats), builder.bitcast(zero, floats))
+        _add_to(context, builder, signature, arguments, values)
+
+    return types.none(array, types.int64, types.int64, shifts, masks, signs), generate
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, at: Any) -> Any:
     """Start to bring array.flat[at] into the cache, and do not wait. It may lie beyond the array."""
 
@@ -46,3 +72,17 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
         builder.call(function, [builder.bitcast(item, cgutils.voidptr_t), to_read, to_keep, as_data])
 
     return types.none(array, types.int64), generate
+
+
+def _vector(builder: Any, values: list[Any]) -> Any:
+    vector = ir.VectorType(values[0].type, len(values))(None)
+    for lane, value in enumerate(values):
+        vector = builder.insert_element(vector, value, INT32(lane))
+    return vector
+
+
+def _add_to(context: Any, builder: Any, signature: Any, arguments: Any, vector: Any) -> None:
+    """The first two arguments are an array and a place in it."""
+    first = builder.gep(context.make_array(signature.args[0])(context, builder, arguments[0]).data, [arguments[1]])
+    items = builder.bitcast(first, vector.type.as_pointer())
+    builder.store(builder.fadd(builder.load(items, align=8), vector), items, align=8)

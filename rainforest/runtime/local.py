@@ -6,10 +6,11 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 import joblib
@@ -28,43 +29,53 @@ PARENT_CHECK_SECONDS = 0.2
 
 
 class Threads(Team):
-    """Tasks go straight to joblib's back end. `Parallel` itself polls for results every 10 ms, which is as long as a
-    whole pass, and it would run ahead of a slow consumer without limit."""
+    """Each of joblib's threads takes tasks from one queue. `Parallel` itself polls for results every 10 ms, which is
+    longer than many a pass, and it would run ahead of a slow consumer without limit."""
 
-    def __init__(self, allotment: Allotment, scratch: Scratch, backend: Any) -> None:
+    def __init__(self, allotment: Allotment, scratch: Scratch) -> None:
         super().__init__(allotment, scratch)
-        self.running: set[Future[Any]] = set()
-        self._backend = backend
+        self.calls: SimpleQueue[tuple[Future[Any], Task[Any, Any], Any] | None] = SimpleQueue()
+
+    def total(self, task: Task[Any, Any], items: Sequence[Any], at: Sequence[str], add: Callable[..., Any]) -> Any:
+        """The caller takes the first item, which is quicker than to wake a thread and be woken by it."""
+        others = list(map(self._starter(task), items[1:], at[1:]))
+        return functools.reduce(add, (self._result(others.pop()) for _ in items[1:]), task(self.store, items[0]))
+
+    def serve(self, ended: Future[None]) -> None:
+        while (call := self.calls.get()) is not None:
+            self._run(*call)
+            del call
+        ended.set_result(None)
 
     def _starter(self, task: Task[Any, Any]) -> Callable[[Any, str | None], Outcome]:
         def start(item: Any, _: str | None) -> Outcome:
-            future: Future[Any] = Future()
-            self._backend.submit(functools.partial(self._run, future, task, item))
+            self.calls.put((future := Future[Any](), task, item))
             return future.result
 
         return start
 
     def _run(self, future: Future[Any], task: Task[Any, Any], item: Any) -> None:
-        self.running.add(future)
         try:
             with self.watch.on_this_thread():
                 future.set_result(task(self.store, item))
         except BaseException as error:
             future.set_exception(error)
-        finally:
-            self.running.discard(future)
 
 
 @contextmanager
 def open_threads(allotment: Allotment, scratch: Scratch) -> Iterator[Team]:
-    backend = ThreadingBackend(nesting_level=0)
-    with joblib.Parallel(allotment.staff.workers, backend):
-        team = Threads(allotment, scratch, backend)
+    team, backend, endings = Threads(allotment, scratch), ThreadingBackend(nesting_level=0), list[Future[None]]()
+    with joblib.Parallel(team.size, backend):
         try:
+            for _ in range(team.size):
+                backend.submit(functools.partial(team.serve, ended := Future[None]()))
+                endings.append(ended)
             yield team
         finally:
             team.watch.stop.set()
-            wait(team.running.copy())  # so that none writes to the scratch folder as it is removed
+            for _ in range(team.size):
+                team.calls.put(None)
+            wait(endings)  # so that none writes to the scratch folder as it is removed
 
 
 class Processes(Team):

@@ -43,15 +43,15 @@ class Progress:
                 self._bar.stop()
                 self._bar = None
 
-    def advance(self, amount: float) -> None:
+    def advance(self, amount: float, news: str = "") -> None:
         self._done += amount
         if not self._shown or self.elapsed < self._next_report:
             return
         share = min(self._done / self._total, 1)
         if sys.stderr.isatty():
-            self._draw(share)
+            self._draw(share, news)
         else:
-            self.say(f"[{self.elapsed:6.1f} s] {self._name} {share:.0%}")
+            self.say(f"[{self.elapsed:6.1f} s] {self._name} {share:.0%}  {news}".rstrip())
             self._next_report = self.elapsed + SECONDS_BETWEEN_LINES
 
     def counted(self, items: Iterable[Rows]) -> Iterator[Rows]:
@@ -69,7 +69,7 @@ class Progress:
             self._said.add(line)
             self.say(line)
 
-    def _draw(self, share: float) -> None:
+    def _draw(self, share: float, news: str) -> None:
         if self._bar is None:
             import rich.console
             import rich.progress
@@ -78,4 +78,4 @@ class Progress:
             self._bar = rich.progress.Progress(console=console, transient=True, redirect_stdout=False)
             self._bar.add_task(self._name, total=1)
             self._bar.start()
-        self._bar.update(self._bar.task_ids[0], completed=share)
+        self._bar.update(self._bar.task_ids[0], completed=share, description=f"{self._name}  {news}".rstrip())

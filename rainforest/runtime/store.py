@@ -15,6 +15,8 @@ from rainforest.runtime.arrays import Array
 from rainforest.runtime.frames import file_contents, from_contents, open_contents, to_frames
 from rainforest.runtime.scratch import no_scratch
 
+PART_BYTES = 100  # of an array, beside its items
+
 
 class Lost(Exception):
     """A stored value is gone, with the worker that had it. All of them can be made again from the shards."""
@@ -51,8 +53,7 @@ class Store:
 
     def put(self, name: str, value: Any, borrowed: bool = False) -> int:
         """Returns the bytes that it spilled. A value that was `borrowed` overwrites its file, which is much faster."""
-        frames = to_frames(value)
-        size = sum(map(len, frames))
+        size = _size_of(value)
         with self._keeping:
             self.room += self._kept.pop(name, (None, 0))[1]
             if fits := size <= self.room:
@@ -61,7 +62,7 @@ class Store:
         if fits or not borrowed:
             self._unlink(name)
         if not fits:
-            self._write(name, frames)
+            self._write(name, to_frames(value))
         return 0 if fits else size
 
     def get(self, name: str) -> Any:
@@ -118,6 +119,14 @@ class Store:
         if self._folder is not None:
             with suppress(FileNotFoundError):
                 os.unlink(self._folder / name)
+
+
+def _size_of(value: Any) -> int:
+    """The commonest values need no pickling to tell."""
+    parts = value if isinstance(value, tuple) else (value,)
+    if all(isinstance(part, np.ndarray | int) for part in parts):
+        return sum(getattr(part, "nbytes", 0) + PART_BYTES for part in parts)
+    return sum(map(len, to_frames(value)))
 
 
 class Shelf:

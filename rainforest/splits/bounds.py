@@ -8,7 +8,18 @@ from typing import NamedTuple
 
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.jit import part
-from rainforest.splits.criteria import ENTROPY, ENTROPY_STEP, GINI, SQUARED_ERROR, Rules, class_information, signed
+from rainforest.splits.criteria import (
+    ENTROPY,
+    ENTROPY_STEP,
+    GINI,
+    NEWTON,
+    SQUARED_ERROR,
+    Rules,
+    class_information,
+    newton_penalty,
+    newton_terms,
+    signed,
+)
 from rainforest.splits.sums import ABOVE, BELOW, LANES, ROWS, WEIGHT
 
 # A bar lies this far below the gain to match, so that neither a tie nor rounding can hide a winner.
@@ -33,6 +44,9 @@ class Node(NamedTuple):
 def study(rules: Rules, total: Array, reach: Array) -> Node:
     per_weight = 1 / total[WEIGHT]
     slack = total[WEIGHT] * (2 * ENTROPY_STEP if rules.criterion == ENTROPY else SLACK_PER_WEIGHT)
+    if rules.criterion == NEWTON:
+        mean_size = (total[LANES + ABOVE] + total[LANES + BELOW]) * per_weight
+        return Node(total, per_weight, slack * mean_size**2, 0, 0.0, 0.0, 0.0, 0.0)
     if rules.criterion == SQUARED_ERROR:
         mean = signed(total) * per_weight
         rise, fall = reach[ABOVE] - mean, reach[BELOW] + mean
@@ -53,6 +67,8 @@ def bar_for(node: Node, best_gain: float) -> float:
 def may_pass(rules: Rules, node: Node, start: Array, end: Array, bar: float) -> bool:
     if start[ROWS] == end[ROWS] or min(end[ROWS], node.total[ROWS] - start[ROWS]) < rules.min_leaf_rows:
         return False
+    if rules.criterion == NEWTON:
+        return _newton_may_pass(rules.l2, node, start, end, bar)
     # The slack covers rounding only in an interval that stays clear of the far end.
     if bar <= 0 or 2 * (end[WEIGHT] - start[WEIGHT]) > node.total[WEIGHT]:
         return True
@@ -135,3 +151,16 @@ def _squared_error_may_pass(node: Node, start: Array, end: Array, bar: float) ->
     for left_weight, excess in corners:
         below_bar &= excess * excess <= bar * node.per_weight * left_weight * (weight - left_weight)
     return not below_bar
+
+
+@part
+def _newton_may_pass(l2: float, node: Node, start: Array, end: Array, bar: float) -> bool:
+    """The gain is convex in the left slope and weight, so it peaks at a corner of their box."""
+    total = node.total
+    least_ratio = (max(bar, -node.slack) + newton_penalty(l2, total)) * (total[WEIGHT] + 2 * l2)
+    passes = False
+    for left_slope in (end[LANES + ABOVE] - start[LANES + BELOW], start[LANES + ABOVE] - end[LANES + BELOW]):
+        for left_weight in (start[WEIGHT], end[WEIGHT]):
+            contrast, weights = newton_terms(l2, signed(total), total[WEIGHT], left_slope, left_weight)
+            passes |= contrast > least_ratio * weights
+    return passes

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from rainforest.runtime.arithmetic import log2
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.jit import part
-from rainforest.splits.criteria import ENTROPY_STEP, NO_GAIN, Rules, log2
+from rainforest.splits.criteria import ENTROPY_STEP, NO_GAIN, Rules
 from rainforest.splits.sums import LANES, ROWS, WEIGHT
 
 # In bits for each unit of weight, and as in Quinlan's program

@@ -37,6 +37,9 @@ def make_shares(rows: int, layout: Layout) -> Shares:
 @part
 def share_of(block: Block, layout: Layout, scale: Record, row: int) -> tuple[int, int, int]:
     """A row's lane, amount and weight."""
+    if layout.boosted:
+        slope = int64(block.targets[0, row])
+        return BELOW if slope < 0 else ABOVE, abs(slope), int64(block.weights[0, row])
     weight = max(int64(np.rint(block.weights[scale["tree"], row] * scale["weight"])), 1) if layout.weighted else 1
     if not layout.regression:
         return int64(block.labels[0, row]), weight, weight

@@ -3,23 +3,20 @@
 Every candidate, in every phase and method, is scored by this one function of exact sums, so all of them agree.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
+from rainforest.runtime.arithmetic import log2
 from rainforest.runtime.arrays import Array
-from rainforest.runtime.jit import kernel, part
+from rainforest.runtime.jit import part
 from rainforest.splits.sums import ABOVE, BELOW, LANES, ROWS, WEIGHT
 
 CRITERIA = ("gini", "entropy", "squared_error")
-GINI, ENTROPY, SQUARED_ERROR = range(3)
+GINI, ENTROPY, SQUARED_ERROR, NEWTON = range(4)  # the last is boosting's
 
 NO_GAIN = -1.0  # of an illegal split; zero is a legal gain
 ENTROPY_STEP = 2.0**-36  # equal entropies round apart, so gains are rounded to this many bits a unit of weight
-
-LOG2_E = 1.4426950408889634
-ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
 
 class Rules(NamedTuple):
@@ -27,6 +24,7 @@ class Rules(NamedTuple):
     min_leaf_rows: int
     multiway: bool = False  # whether each category gets a branch
     by_column: bool = False  # whether a split is given for each column, for C4.5 or a forest's draw to choose from
+    l2: float = 0.0  # for NEWTON, in the units of a weight
 
 
 @part
@@ -43,6 +41,8 @@ def gain(rules: Rules, total: Array, left: Array) -> float:
     right_weight = weight - left_weight
     if rules.criterion == ENTROPY:
         return _information_gain(total, left)
+    if rules.criterion == NEWTON:
+        return _newton_gain(rules.l2, total, left)
     # Cross products are exact in small nodes, where ties are common, and the same for mirrored splits in any.
     if rules.criterion == GINI:
         squares = 0.0
@@ -57,6 +57,28 @@ def gain(rules: Rules, total: Array, left: Array) -> float:
 def signed(sums: Array) -> float:
     """For regression, the weighted sum of the distances from the centre."""
     return sums[LANES + ABOVE] - sums[LANES + BELOW]
+
+
+@part
+def _newton_gain(l2: float, total: Array, left: Array) -> float:
+    """G_L^2 / (H_L + l2) + G_R^2 / (H_R + l2) - G^2 / (H + l2) (Chen and Guestrin 2016), put so that no large terms
+    cancel. A split must gain more than nothing."""
+    contrast, weights = newton_terms(l2, signed(total), total[WEIGHT], signed(left), left[WEIGHT])
+    own_gain = contrast / weights / (total[WEIGHT] + 2 * l2) - newton_penalty(l2, total)
+    return own_gain if own_gain > 0 else NO_GAIN
+
+
+@part
+def newton_terms(l2: float, slope: float, weight: float, left_slope: float, left_weight: float) -> tuple[float, float]:
+    """Two numbers whose ratio ranks a node's splits as their gain does."""
+    left, right = left_weight + l2, weight - left_weight + l2
+    return (left_slope * right - (slope - left_slope) * left) ** 2, left * right
+
+
+@part
+def newton_penalty(l2: float, total: Array) -> float:
+    """What it costs that two leaves are each drawn towards 0, in place of one."""
+    return signed(total) ** 2 * l2 / ((total[WEIGHT] + l2) * (total[WEIGHT] + 2 * l2))
 
 
 @part
@@ -76,30 +98,3 @@ def class_information(in_class: float, weight: float, left_in_class: float, left
     left = left_in_class * log2(max(left_in_class, 1.0) * weight / (max(left_weight, 1.0) * in_class))
     right = right_in_class * log2(max(right_in_class, 1.0) * weight / (max(right_weight, 1.0) * in_class))
     return left + right
-
-
-@part
-def log2(x: float) -> float:
-    """Built from arithmetic, since the libraries' logarithms differ in the last bit between processors."""
-    bits = np.float64(x).view(np.int64)
-    exponent = (bits - ROOT_HALF_BITS) >> 52
-    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)  # from sqrt(1/2) to sqrt(2)
-    t = (mantissa - 1) / (mantissa + 1)  # ln(mantissa) = 2 atanh(t) = 2 (t + t**3 / 3 + t**5 / 5 + ...)
-    t2 = t * t
-    t4 = t2 * t2
-    even = 1 + t4 * (1 / 5 + t4 * (1 / 9 + t4 * (1 / 13 + t4 * (1 / 17))))
-    odd = 1 / 3 + t4 * (1 / 7 + t4 * (1 / 11 + t4 * (1 / 15 + t4 * (1 / 19))))
-    return exponent + 2 * LOG2_E * t * (even + t2 * odd)
-
-
-def logs(values: Array) -> Array:
-    """`log2` of an array."""
-    result = np.array(values, np.float64, order="C")
-    _take_logs(result.reshape(-1))
-    return result
-
-
-@kernel
-def _take_logs(values: Array) -> None:
-    for at in range(len(values)):
-        values[at] = log2(values[at])

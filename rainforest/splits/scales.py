@@ -93,7 +93,10 @@ def is_too_coarse(layout: Layout, scale: Record, sums: Array, extent: Array) -> 
 
 @part
 def write_values(layout: Layout, scale: Record, sums: Array, extent: Array, out: Array) -> None:
-    """What a node predicts: its mean, or each class's share."""
+    """What a node predicts: its mean, or each class's share. For boosting, just the sum of its amounts."""
+    if layout.boosted:
+        out[0] = sums[LANES + ABOVE] - sums[LANES + BELOW]
+        return
     for at in range(len(out)):
         out[at] = _mean_target(scale, sums, extent) if layout.regression else sums[LANES + at] / sums[WEIGHT]
 

@@ -9,11 +9,12 @@ import numpy as np
 from numba import float64, int64, uint64
 
 from rainforest.model.tree import RIGHT
+from rainforest.runtime.arithmetic import LOG2_E
 from rainforest.runtime.arrays import Array, Record
 from rainforest.runtime.jit import part
 from rainforest.splits.bounds import Node, bar_for
 from rainforest.splits.counting import Shares
-from rainforest.splits.criteria import ENTROPY, LOG2_E, SQUARED_ERROR, Rules, gain, signed
+from rainforest.splits.criteria import ENTROPY, SQUARED_ERROR, Rules, gain, signed
 from rainforest.splits.sums import LANES, ROWS, WEIGHT, copy
 
 VALUE, MEMBER = 0, 1  # positions in an item; the member is a place among the node's rows

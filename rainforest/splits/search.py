@@ -16,7 +16,7 @@ from rainforest.runtime.jit import kernel, part
 from rainforest.splits.branches import gain_of_branches, information
 from rainforest.splits.criteria import NO_GAIN, Rules, gain
 from rainforest.splits.partial import starts_of
-from rainforest.splits.subsets import FULL_SEARCH_LEVELS, best_subset
+from rainforest.splits.subsets import best_subset, discounted_levels, may_gain
 from rainforest.splits.sums import ROWS, WEIGHT, add, clear, copy
 from rainforest.splits.values import Alive, Counts, Workspace, list_values, make_workspace
 
@@ -111,7 +111,7 @@ def _choose_splits(
             own_entries = entries[entry_starts[pair] : entry_starts[pair + 1]]
             length = list_values(book, counts, alive.states, own_entries, node, column, work)
             if not book.categorical[column]:
-                _try_thresholds(book, rules, total, work, length, column, test, left)
+                try_thresholds(book, rules, total, work, length, column, test, left)
             elif rules.multiway and length - (work.sums[0, ROWS] == 0) > 2:
                 _try_branches(rules, total, work, length, column, test, splits)
             else:
@@ -133,7 +133,7 @@ def _scope(rules: Rules, search: int, columns: int) -> tuple[int, int, int]:
 
 
 @part
-def _try_thresholds(
+def try_thresholds(
     book: Codebook, rules: Rules, total: Array, work: Workspace, length: int, column: int, test: Record, left: Array
 ) -> None:
     """Make the column's best threshold the node's `test` and `left`, if it beats them."""
@@ -183,7 +183,9 @@ def try_categories(
     """Make the column's best subset the node's `test`, `left` and `categories`, if it beats them. The side with
     the first category is the left. The discount is for each category, if they are many."""
     first = 0 if work.sums[0, ROWS] > 0 else 1
-    discount *= (length - 1) * (length - 1 > FULL_SEARCH_LEVELS)
+    discount *= discounted_levels(rules, work.sums[1:length])
+    if not may_gain(rules, total, work.sums[first:length], discount + max(test["gain"], 0.0)):
+        return
     subset_gain = best_subset(rules, total, work.sums[first:length], work) - discount
     if subset_gain < 0 or subset_gain <= test["gain"]:
         return

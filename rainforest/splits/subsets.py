@@ -1,16 +1,22 @@
 """The best way to send categories to two sides. A missing value counts as one more category."""
 
 import numpy as np
+from numba import int64
 
+from rainforest.runtime.arithmetic import log2
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.jit import kernel, part
-from rainforest.splits.criteria import ENTROPY, NO_GAIN, SQUARED_ERROR, Rules, gain, is_legal, log2, signed
+from rainforest.splits.bounds import RELATIVE_SLACK, SLACK_PER_WEIGHT
+from rainforest.splits.criteria import ENTROPY, NEWTON, NO_GAIN, SQUARED_ERROR, Rules, gain, is_legal, signed
+from rainforest.splits.sorting import sort
 from rainforest.splits.sums import LANES, ROWS, WEIGHT, add, clear
 from rainforest.splits.values import Workspace
 
 FULL_SEARCH_LEVELS = 12
 SORTING_CLASSES = 4
+MEAN, LEVEL = 0, 1  # positions in an item of the order
 DISCOUNT = 2  # rows' impurity, for each category: as in Mallows' Cp, twice what chance adds
+RARE_ROWS = 10  # in boosting, one of many categories says nothing with fewer, and is drawn to the middle as by so many
 
 
 @part
@@ -18,7 +24,10 @@ def discount_of(criterion: int, total: Array, error: float) -> float:
     """What each of many categories takes off its column's gain, in a node with these sums and this squared error.
 
     By chance alone each adds up to one row's impurity; with many classes, about that of one against the rest.
+    Boosting works it out for a whole tree, and gives it as the error.
     """
+    if criterion == NEWTON:
+        return error
     if criterion == SQUARED_ERROR:
         return DISCOUNT * error / total[ROWS]
     bits = gini = 0.0
@@ -36,6 +45,31 @@ def write_discounts(criterion: int, totals: Array, errors: Array, out: Array) ->
 
 
 @part
+def discounted_levels(rules: Rules, levels: Array) -> int:
+    """How many of these sums by category take a discount."""
+    count = 0
+    for level in range(len(levels) if len(levels) > FULL_SEARCH_LEVELS else 0):
+        count += rules.criterion != NEWTON or levels[level, ROWS] >= RARE_ROWS
+    return count
+
+
+@part
+def may_gain(rules: Rules, total: Array, levels: Array, bar: float) -> bool:
+    """Whether a subset could gain more than the bar. In boosting, none beats a leaf for each category that is not
+    rare and one for the rest, which saves sorting many that say nothing."""
+    if rules.criterion != NEWTON or len(levels) <= FULL_SEARCH_LEVELS:
+        return True
+    most = rare_excess = rare_weight = 0.0
+    for level in levels:
+        if level[ROWS] >= RARE_ROWS:
+            most += _excess(total, level) ** 2 / level[WEIGHT]
+        else:
+            rare_excess, rare_weight = rare_excess + _excess(total, level), rare_weight + level[WEIGHT]
+    most += rare_excess**2 / max(rare_weight, 1.0)
+    return most * (1 + RELATIVE_SLACK) + SLACK_PER_WEIGHT * signed(total) ** 2 / total[WEIGHT] >= bar
+
+
+@part
 def best_subset(rules: Rules, total: Array, levels: Array, work: Workspace) -> float:
     """The best gain for these sums by category. Sets `work.sides` to 1 for the categories on one side, else 0.
 
@@ -46,17 +80,31 @@ def best_subset(rules: Rules, total: Array, levels: Array, work: Workspace) -> f
     classes = 0
     for lane in range(LANES, len(total)):
         classes += total[lane] > 0
-    sorting_is_exact = rules.criterion == SQUARED_ERROR or classes <= 2
+    sorting_is_exact = rules.criterion in (SQUARED_ERROR, NEWTON) or classes <= 2
     few = len(levels) <= FULL_SEARCH_LEVELS
     best, lane, complete = NO_GAIN, -1, False
     for _ in range(1 if sorting_is_exact else 0 if few else min(classes, SORTING_CLASSES)):
         lane = _next_heaviest(total, lane)
         for level in range(len(levels)):
-            amount = signed(levels[level]) if rules.criterion == SQUARED_ERROR else levels[level, lane]
-            work.means[level] = amount / levels[level, WEIGHT]
-        _sort_by(work.means, work.order[: len(levels)])
+            work.order[level, MEAN] = _sortable(_mean(rules, total, levels[level], lane, few))
+            work.order[level, LEVEL] = level
+        sort(work.order[: len(levels)], work.sorting)
         best, complete = _try_prefixes(rules, total, levels, work, best)
     return _try_all(rules, total, levels, work) if few and not complete else best
+
+
+@part
+def _mean(rules: Rules, total: Array, level: Array, lane: int, few: bool) -> float:
+    """What to sort a category by."""
+    if rules.criterion == NEWTON and not few:
+        smoothed = level[WEIGHT] + RARE_ROWS * total[WEIGHT] / total[ROWS]
+        return _excess(total, level) / smoothed if level[ROWS] >= RARE_ROWS else 0.0
+    return (signed(level) if rules.criterion in (SQUARED_ERROR, NEWTON) else level[lane]) / level[WEIGHT]
+
+
+@part
+def _excess(total: Array, level: Array) -> float:
+    return signed(level) - signed(total) / total[WEIGHT] * level[WEIGHT]
 
 
 @part
@@ -71,35 +119,28 @@ def _next_heaviest(total: Array, previous: int) -> int:
 
 
 @part
-def _sort_by(means: Array, order: Array) -> None:
-    """Shell sort, ties by position."""
-    for at in range(len(order)):
-        order[at] = at
-    gap = len(order)
-    while gap > 1:
-        gap = max(gap * 4 // 9, 1)
-        for at in range(gap, len(order)):
-            level, to = order[at], at
-            while to >= gap and (means[order[to - gap]], order[to - gap]) > (means[level], level):
-                order[to] = order[to - gap]
-                to -= gap
-            order[to] = level
+def _sortable(mean: float) -> int:
+    bits = int64(np.float64(abs(mean)).view(np.int64))
+    return -bits if mean < 0 else bits
 
 
 @part
 def _try_prefixes(rules: Rules, total: Array, levels: Array, work: Workspace, best: float) -> tuple[float, bool]:
     """The best gain so far, and whether no prefix would beat it even with no minimum for a leaf."""
-    any_size = Rules(rules.criterion, 1, False, False)
+    any_size = Rules(rules.criterion, 1, False, False, rules.l2)
+    keeps_rare_together = rules.criterion == NEWTON and len(levels) > FULL_SEARCH_LEVELS
     clear(work.left)
     length, best_of_any_size = 0, NO_GAIN
     for at in range(len(levels) - 1):
-        add(work.left, levels[work.order[at]], 1.0)
+        add(work.left, levels[work.order[at, LEVEL]], 1.0)
+        if keeps_rare_together and work.order[at, MEAN] == work.order[at + 1, MEAN] == 0:
+            continue
         prefix_gain = gain(any_size, total, work.left)
         best_of_any_size = max(best_of_any_size, prefix_gain)
         if prefix_gain > best and is_legal(rules, total, work.left):
             best, length = prefix_gain, at + 1
     for at in range(len(levels) if length else 0):
-        work.sides[work.order[at]] = at < length
+        work.sides[work.order[at, LEVEL]] = at < length
     return best, best >= best_of_any_size
 
 

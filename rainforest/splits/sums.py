@@ -2,7 +2,7 @@
 
 A row adds an integer *amount* to one *lane*. For classes, the lane is its class and the amount its weight. For
 regression, the lane says whether its target is above or below the node's centre, and the amount is the weighted
-distance.
+distance. Boosting is weighted regression whose amounts and weights are given: the loss's slope and curvature.
 
 A *cell* is the compact form in which workers count: int64 lanes, then the rows unless each amount is 1, then the
 weight unless it follows from the rest. *Sums* are the one form that the search reads: float64 rows, weight, then
@@ -24,6 +24,12 @@ class Layout(NamedTuple):
     lanes: int
     regression: bool
     weighted: bool
+    boosted: bool = False
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether each node has a scale of its own, so that its sums do not follow from its parent's split."""
+        return self.extras > 0 and not self.boosted
 
     @property
     def extras(self) -> int:
@@ -80,7 +86,7 @@ def clear(sums: Any) -> None:
 
 
 @part
-def copy(out: Array, sums: Array) -> None:
+def copy(out: Any, sums: Any) -> None:
     for at in range(len(sums)):
         out[at] = sums[at]
 

@@ -9,6 +9,7 @@ from rainforest.runtime.arrays import Array
 from rainforest.runtime.jit import part
 from rainforest.splits.grid import MISSING_CELL, Grid, cell_range, key_of_cell
 from rainforest.splits.partial import AMOUNT, EXTRAS, KEY, LANE_BITS, LANE_MASK, PLACE
+from rainforest.splits.sorting import Buffers, make_buffers
 from rainforest.splits.sums import LANES, Layout, add_amount, add_extras, clear, is_empty, set_sum
 
 # The states of a cell
@@ -38,16 +39,17 @@ class Workspace(NamedTuple):
     sums: Array  # the first row is for missing values
     keys: Array
     exact: Array  # False for a row that stands for a run of pruned cells
-    means: Array
-    order: Array
+    order: Array  # of categories: (what they are sorted by, position)
+    sorting: Buffers
     sides: Array
     left: Array  # one row of sums
 
 
 def make_workspace(values: int, layout: Layout) -> Workspace:
     width = LANES + layout.lanes
-    keys, exact, means, order, sides = (np.empty(values, kind) for kind in (np.int64, bool, float, np.int64, np.int8))
-    return Workspace(np.empty((values, width)), keys, exact, means, order, sides, np.empty(width))
+    keys, exact, sides = (np.empty(values, kind) for kind in (np.int64, bool, np.int8))
+    order = np.empty((values, 2), np.int64)
+    return Workspace(np.empty((values, width)), keys, exact, order, make_buffers(values), sides, np.empty(width))
 
 
 @part

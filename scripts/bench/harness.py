@@ -16,8 +16,9 @@ ROWS = {
     "agrawal": 10_000_000,
     "agrawal_100m": 100_000_000,
     **dict.fromkeys(("dense", "dense_reg", "multi", "noise"), 5_000_000),
-    "dense_1m": 1_000_000,
+    **dict.fromkeys(("dense_1m", "dense_reg_1m", "multi_1m"), 1_000_000),
     "dense_15m": 15_000_000,
+    "dense_20m": 20_000_000,
     "agrawal.csv": 21_000_000,  # these three are about 1 GB
     "dense.csv": 3_400_000,
     "orders.csv": 12_000_000,

@@ -1,5 +1,6 @@
 """Write a benchmark's data: `workloads.py NAME ROWS SEED FOLDER`. Features are 32 bits wide, and the target is `y`."""
 
+import re
 import sys
 
 import numpy as np
@@ -48,14 +49,8 @@ def shaped(name, generator, rows):
 
 
 def draw(name, generator, rows):
-    targets = {
-        "dense": "two classes",
-        "multi": "ten classes",
-        "dense_reg": "numbers",
-        "dense_1m": "two classes",
-        "dense_15m": "two classes",
-        "noise": "noise",
-    }
+    targets = {"dense": "two classes", "multi": "ten classes", "dense_reg": "numbers", "noise": "noise"}
+    name = re.sub(r"_\d+m$", "", name)
     if name in targets:
         return measurements(generator, rows, targets[name])
     return shaped(name, generator, rows) if name in ("wide", "classes", "categories") else applicants(generator, rows)

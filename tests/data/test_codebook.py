@@ -2,7 +2,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from rainforest.data.codebook import LAST_CODE, bin_segments, encode, spread_segments
+from rainforest.data.binning import quantile_edges
+from rainforest.data.codebook import LAST_CODE, encode, spread_segments
 from rainforest.data.keys import Keys, from_keys, midpoints, to_keys
 from rainforest.data.survey import sample_rows
 
@@ -44,7 +45,7 @@ def test_a_heavy_tie_has_a_range_of_codes_to_itself():
 @pytest.mark.parametrize("zeros", [0, 0.6, 0.97])
 def test_bins_are_used_up_even_beside_a_heavy_tie(zeros):
     keys = to_keys(np.sort(np.where(rng.random(len(NORMAL)) < zeros, 0, NORMAL)))
-    assert 58 <= len(np.unique(codes_of(keys, bin_segments(keys, 64, pa.float64())))) <= 64
+    assert 58 <= len(np.unique(np.digitize(keys, quantile_edges(keys, 64, pa.float64())))) <= 64
 
 
 def test_midpoints_of_the_extreme_integers():

@@ -63,13 +63,16 @@ def test_another_processor(tmp_path):
     pq.write_table(pa.table(columns), tmp_path / "data.parquet")
     program = (
         "import rainforest, sys\n"
+        "from rainforest.runtime import jit; jit._compiled_all.set()  # only the kernels that are called\n"
         "for target, criterion in ('y', 'squared_error'), ('k', 'entropy'):\n"
         "    options = dict(features=['a', 'b', 'c'], weight='w', criterion=criterion, max_depth=12)\n"
-        "    rainforest.train('data.parquet', target, **options).save(f'{sys.argv[1]}-{target}.rf')"
+        "    rainforest.train('data.parquet', target, **options).save(f'{sys.argv[1]}-{target}.rf')\n"
+        "boosting = dict(learner='boost', task='classification', ignore='y', n_estimators=30, validation=0.1)\n"
+        "rainforest.train('data.parquet', 'k', **boosting).save(f'{sys.argv[1]}-b.rf')"
     )
     dispatched = " ".join(np.show_config("dicts")["SIMD Extensions"].get("found", []))
     generic = {"NUMBA_CPU_NAME": "generic", "NPY_DISABLE_CPU_FEATURES": dispatched}
     for name, settings in {"native": {}, "generic": generic}.items():
         subprocess.run([sys.executable, "-c", program, name], cwd=tmp_path, env=os.environ | settings, check=True)
-    for target in "yk":
+    for target in "ykb":
         assert (tmp_path / f"native-{target}.rf").read_bytes() == (tmp_path / f"generic-{target}.rf").read_bytes()

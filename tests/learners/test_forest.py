@@ -297,8 +297,8 @@ def test_cross_validation_is_of_forests_that_never_saw_the_fold():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"learner": "tree", "n_estimators": 5}, "n_estimators applies only to a forest"),
-        ({"algorithm": "c45"}, "A forest has cart trees"),
+        ({"learner": "tree", "n_estimators": 5}, "n_estimators does not apply to learner tree"),
+        ({"algorithm": "c45"}, "forest has cart trees"),
         ({"max_features": "sqr"}, "Did you mean 'sqrt'"),
         ({"max_features": 1.5}, "max_features must be sqrt, log2, all, a whole number from 1, or a share"),
         ({"max_samples": 51}, "there are 50 rows to draw from"),

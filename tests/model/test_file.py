@@ -59,9 +59,10 @@ def test_a_model_of_many_row_groups_held_on_disk(seed, shrink, tmp_path, monkeyp
         assert (model.apply(table) == whole.apply(table)).all()
 
 
+@pytest.mark.parametrize("learner", ["tree", "boost"])
 @pytest.mark.parametrize("version", range(1, file.FORMAT + 1))
-def test_every_format_still_opens(version):
-    assert rainforest.load(SAMPLES / f"{version}.rf").predict(SAMPLE_ROWS).tolist() == SAMPLE_ROWS["y"]
+def test_every_format_still_opens(version, learner):
+    assert rainforest.load(SAMPLES / f"{version}-{learner}.rf").predict(SAMPLE_ROWS).tolist() == SAMPLE_ROWS["y"]
 
 
 def test_damage_is_refused_or_harmless(model, tmp_path):

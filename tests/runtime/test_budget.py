@@ -11,7 +11,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 from processes import peak_mib, run
-from tables import fit, saved_bytes, write_shards
+from tables import boost, fit, saved_bytes, write_shards
 
 import rainforest
 from rainforest import RainforestError
@@ -119,6 +119,14 @@ def test_a_forest_keeps_a_budget_with_its_rows_and_its_trees_on_disk(tmp_path):
     assert peak_mib("predict", model, new, "--out", tmp_path / "scores.parquet", *budget) <= most
     assert (pq.read_table(tmp_path / "scores.parquet")["prediction"].to_numpy() == ample.predict(new)).all()
     assert peak_mib("evaluate", model, new, *budget) <= most
+
+
+def test_boosting_keeps_a_budget_with_its_scores_on_disk(tmp_path):
+    table, most = numbers(1_500_000, 6, classes=8), 315  # the scores alone take 92 MiB
+    data, model = write_shards(table, tmp_path / "data", row_group_size=250_000), tmp_path / "model.rf"
+    flags = "--target", "y", "--learner", "boost", "--n-estimators", 1, "--max-depth", 3, "--validation", 0.3
+    assert peak_mib("train", data, *flags, "--out", model, "--memory", f"{most}MiB") <= most
+    assert model.read_bytes() == saved_bytes(boost(table, n_estimators=1, max_depth=3, validation=0.3), tmp_path)
 
 
 @pytest.mark.parametrize(("backend", "size", "workers"), [("threads", "600MiB", 4), ("processes", "600MiB", 1)])

@@ -13,7 +13,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 from processes import KEEP_NOTHING, on_calls, run, start, wait_until
-from tables import fit, random_problem, saved_bytes, write_shards
+from tables import boost, fit, random_problem, saved_bytes, write_shards
 
 import rainforest
 from rainforest import RainforestError
@@ -75,6 +75,22 @@ def test_a_forest(trees, client, lake, spilling, tmp_path):
     here, there = grow(), grow(scheduler=client)
     assert saved_bytes(there, tmp_path) == saved_bytes(here, tmp_path)
     assert there.stats["oob_score"] == here.stats["oob_score"] and (there.stats["subtrees"] == trees) == (trees == 5)
+
+
+@pytest.mark.parametrize(("method", "rounds"), [("ss", 200), ("spies", 2)])
+def test_boosting(method, rounds, client, lake, spilling, tmp_path):
+    shards = sorted(lake.folder.iterdir())
+    options = {
+        "split_method": method,
+        "n_estimators": rounds,
+        "max_depth": 1 if method == "ss" else 3,
+        "subsample": 0.5,
+    }
+    options |= {"validation": shards[2]} if method == "spies" else {}
+    here, there = boost(shards[:2], **options), boost(shards[:2], scheduler=client, **options)
+    assert (
+        saved_bytes(there, tmp_path) == saved_bytes(here, tmp_path) and there.stats["history"] == here.stats["history"]
+    )
 
 
 def test_workers_scan_text(client, lake, tmp_path, monkeypatch):

@@ -1,7 +1,6 @@
 """A bound must keep every interval in which some order of the rows reaches the bar."""
 
 import itertools
-import math
 
 import naive
 import numba
@@ -9,7 +8,7 @@ import numpy as np
 import pytest
 
 from rainforest.splits.bounds import bar_for, may_pass, study
-from rainforest.splits.criteria import CRITERIA, Rules, gain, log2
+from rainforest.splits.criteria import CRITERIA, Rules, gain
 
 
 @numba.njit(_nrt=False)  # as in a kernel: parts count no references
@@ -27,7 +26,7 @@ def random_rows(rng, criterion):
     """The sums of single rows, and how far their targets reach."""
     rows = int(rng.choice([3, 10, 40, 2000]))
     weights = np.rint(rng.lognormal(0, rng.choice([0, 0, 1, 6]), rows) * rng.choice([1, 2**12])).clip(1, 2**30)
-    if criterion == "squared_error":
+    if criterion in ("squared_error", "newton"):
         distances = np.rint(rng.standard_t(rng.choice([1, 30]), rows) * 20 + rng.choice([0, 40])).clip(-999, 999)
         lanes = np.maximum(np.column_stack([distances, -distances]), 0)
         return np.column_stack([np.ones(rows), weights, lanes * weights[:, None]]), lanes.max(0) + 0.5
@@ -36,7 +35,7 @@ def random_rows(rng, criterion):
     return np.column_stack([np.ones(rows), weights, lanes * weights[:, None]]), np.zeros(2)
 
 
-@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("criterion", [*CRITERIA, "newton"])
 def test_bounds_hold_and_prune(criterion):
     rng = np.random.default_rng(0)
     tried = pruned = 0
@@ -45,7 +44,7 @@ def test_bounds_hold_and_prune(criterion):
         size = int(rng.integers(1, min(len(rows), 8) + 1))
         first = int(rng.choice([0, len(rows) - size, rng.integers(len(rows) - size + 1)]))
         total, start, inside = rows.sum(0), rows[:first].sum(0), rows[first : first + size]
-        rules = Rules(CRITERIA.index(criterion), int(rng.choice([1, 1, 4])))
+        rules = Rules([*CRITERIA, "newton"].index(criterion), int(rng.choice([1, 1, 4])), l2=rng.choice([0, 0.5, 9e3]))
         best = gains_of(rules, total, start + np.array(list(itertools.product((0, 1), repeat=size))) @ inside).max()
         if best >= 0:
             assert is_kept(rules, total, reach, start, start + inside.sum(0), best)
@@ -75,9 +74,3 @@ def test_counts_of_billions_do_not_overflow(criterion):
 def test_equal_gains_do_not_round_apart(criterion):
     total, lefts = np.array([3.0, 3, 1, 2]), np.array([[1.0, 1, 0, 1], [2.0, 2, 1, 1]])
     assert len(set(gains_of(Rules(CRITERIA.index(criterion), 1), total, lefts))) == 1
-
-
-def test_log2_is_as_good_as_the_librarys():
-    compiled = numba.njit(lambda x: log2(x))
-    for x in [1.0, 2.0, 0.5, *np.random.default_rng(0).lognormal(0, 12, 2000)]:
-        assert compiled(x) == pytest.approx(math.log2(x), rel=1e-15, abs=1e-15)

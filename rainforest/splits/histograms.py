@@ -1,0 +1,142 @@
+"""Counting for boosting, when every column is listed: a *histogram* has the sums of each code of each column.
+
+A row adds to all its columns in one go, from a copy of its codes that takes a byte each and lies in one line of cache.
+Packed words go to a table of their own, which is added to the histogram after each run. That is only quicker.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import int64, uint64
+
+from rainforest.data.codebook import Codebook
+from rainforest.runtime.arrays import Array, allocate_scattered, offsets
+from rainforest.runtime.intrinsics import add_vector, prefetch
+from rainforest.runtime.jit import kernel, part
+from rainforest.splits.sums import LANES
+from rainforest.splits.words import RUN_ROWS, add_run, sums_of
+
+WIDTH = LANES + 2  # of sums
+LEAST_RUN_ROWS = 400  # fewer do not repay the unpacking
+
+BYTE_CODES = 256
+BAND_COLUMNS, SWEEP_COLUMNS = 32, 14  # whose sums fit a core's own cache, and whose words fit its nearest
+TILE_ROWS, AHEAD_ROWS, TRANSPOSED_ROWS = RUN_ROWS // 3, 24, 256
+DENSE_SPAN = 2 * RUN_ROWS  # of a run whose lines of cache are so few that it needs no tiles
+
+
+class Cells(NamedTuple):
+    starts: Array  # by column, and then the count of all. A code's cell is its column's start + the code
+    narrow: Array  # the columns whose codes fit a byte
+    band_columns: int  # how many of those lie side by side
+    wide: Array
+
+
+class Scratch(NamedTuple):
+    words: Array  # BYTE_CODES for each column of a band; 0 between uses
+    starts: Array  # of a band's columns, in floats
+
+
+def cells_of(book: Codebook) -> Cells:
+    codes = np.diff(book.first) + 1
+    narrow = np.flatnonzero(codes <= BYTE_CODES)
+    bands = max(-(-len(narrow) // BAND_COLUMNS), 1)
+    return Cells(offsets(codes), narrow, max(-(-len(narrow) // bands), 1), np.flatnonzero(codes > BYTE_CODES))
+
+
+def make_scratch() -> Scratch:
+    return Scratch(*(np.zeros(size, np.int64) for size in (BAND_COLUMNS * BYTE_CODES, BAND_COLUMNS)))
+
+
+def to_bands(codes: Array, cells: Cells) -> Array:
+    """Bands x rows x columns: the codes of the narrow columns."""
+    bands, width = -(-len(cells.narrow) // cells.band_columns), 1 << (cells.band_columns - 1).bit_length()
+    _transpose(codes, cells, out := allocate_scattered((bands, codes.shape[1], width), np.uint8))
+    return out
+
+
+@kernel
+def _transpose(codes: Array, cells: Cells, out: Array) -> None:
+    for first in range(0, codes.shape[1], TRANSPOSED_ROWS):
+        for number, column in enumerate(cells.narrow):
+            band, slot = divmod(number, cells.band_columns)
+            own, tile = codes[column, first:], out[band, first : first + TRANSPOSED_ROWS]
+            for at in range(len(tile)):
+                tile[at, uint64(slot)] = own[at]
+
+
+@kernel
+def count(
+    codes: Array, bands: Array, cells: Cells, words: Array, rows: Array, ranges: Array, scratch: Scratch, out: Array
+) -> None:
+    """Add each range of the rows to its histogram."""
+    for node in range(len(ranges)):
+        own = rows[ranges[node, 0] : ranges[node, 1]]
+        for band in range(len(bands)):
+            columns = cells.narrow[band * cells.band_columns :][: cells.band_columns]
+            for slot, column in enumerate(columns):
+                scratch.starts[slot] = WIDTH * cells.starts[column]
+            for first in range(0, len(own), RUN_ROWS):
+                _count_run(bands[band], cells, columns, words, own[first:], scratch, out[node])
+        for column in cells.wide:
+            column_codes, column_cells = codes[column], out[node, cells.starts[column] :]
+            for row in own:
+                add_vector(column_cells, WIDTH * int64(column_codes[row]), sums_of(words[row]))
+
+
+@part
+def _count_run(
+    band: Array, cells: Cells, columns: Array, words: Array, rows: Array, scratch: Scratch, histogram: Array
+) -> None:
+    """Of the first RUN_ROWS."""
+    run, starts = rows[:RUN_ROWS], scratch.starts[: len(columns)]
+    if len(run) < LEAST_RUN_ROWS or not words[run[0]] & 1:
+        _add_sums(band, starts, words, run, 0, histogram)
+        return
+    tile_rows = RUN_ROWS if run[-1] - run[0] < DENSE_SPAN else TILE_ROWS
+    for first in range(0, len(run), tile_rows):
+        tile, ahead, are_packed = run[first : first + tile_rows], rows[first + AHEAD_ROWS :], True
+        for slot in range(0, len(columns), SWEEP_COLUMNS):
+            own = scratch.words[slot * BYTE_CODES :]
+            are_packed = _add_words(
+                band, slot, len(columns) - slot, words, tile, ahead[: len(ahead) * (slot == 0)], own
+            )
+        if not are_packed:
+            _add_sums(band, starts, words, tile, 1, histogram)
+    for slot, column in enumerate(columns):
+        sums, own = histogram[cells.starts[column] : cells.starts[column + 1]], scratch.words[slot * BYTE_CODES :]
+        for code in range(len(sums)):
+            add_run(sums, WIDTH * code, own[code])
+            own[code] = 0
+
+
+@part
+def _add_sums(band: Array, starts: Array, words: Array, rows: Array, skips_packed: int, histogram: Array) -> None:
+    ahead = rows[AHEAD_ROWS:][: len(rows) * (not skips_packed)]
+    for at in range(len(rows)):
+        _fetch(band, words, ahead, at)
+        if not words[rows[at]] & skips_packed:
+            codes, sums = band[rows[at]], sums_of(words[rows[at]])
+            for slot in range(len(starts)):
+                add_vector(histogram, starts[slot] + WIDTH * int64(codes[slot]), sums)
+
+
+@part
+def _add_words(band: Array, first: int, columns: int, words: Array, rows: Array, ahead: Array, out: Array) -> bool:
+    """Those that are packed, for a sweep of the band's columns from the first on. Returns whether all were."""
+    are_packed = 1
+    for at in range(len(rows)):
+        _fetch(band, words, ahead, at)
+        row, word = rows[at], words[rows[at]]
+        are_packed, word = are_packed & word, word & -(word & 1)
+        for slot in range(SWEEP_COLUMNS):  # a constant, so that it is unrolled
+            if slot < columns:
+                out[uint64(slot * BYTE_CODES) + band[row, uint64(first) + uint64(slot)]] += word
+    return are_packed == 1
+
+
+@part
+def _fetch(band: Array, words: Array, rows: Array, at: int) -> None:
+    if at < len(rows):
+        prefetch(band, int64(rows[at]) * band.shape[1])
+        prefetch(words, rows[at])
