@@ -14,7 +14,9 @@ def _option(default: Any, kind: Kind, help: str, *choices: str, **limits: Any) -
 
 
 DEFAULT_BINS, DEFAULT_TREES, OUT_OF_BAG_ROWS = 255, 100, 200_000
-DEFAULT_LEAVES, MOST_LEAVES, DEFAULT_LEAF_ROWS, DEFAULT_RATE, DEFAULT_PATIENCE = 31, 1 << 17, 20, 0.1, 20  # of boosting
+DEFAULT_RATE, DEFAULT_PATIENCE, MOST_LEAVES = 0.1, 20, 1 << 17  # of boosting
+DEFAULT_LEAVES = {"boost": 31, "rank": 10}  # McRank's own; on MQ2008 it beats 31
+DEFAULT_LEAF_ROWS = {"boost": 5, "rank": 20}
 BOOSTERS = ("boost", "rank")
 STOPPING_OPTIONS = ("validation", "metric", "early_stopping_rounds")
 LEARNERS_OF = {
@@ -99,14 +101,15 @@ class Options:
     max_leaf_nodes: int | None = _option(
         None, "integer",
         "The most leaves: the leaf of greatest gain is split first. "
-        f"Default: no limit, but {DEFAULT_LEAVES} for boosting with no max_depth.",
+        f"Default: no limit, but with no max_depth {DEFAULT_LEAVES['boost']} for boost and {DEFAULT_LEAVES['rank']} "
+        "for rank.",
         least=2,
     )  # fmt: skip
     min_samples_split: float = _option(2, "rows", "The fewest rows in a node that is split.", least=2)
     min_samples_leaf: float | None = _option(
         None, "rows",
-        f"The fewest rows in a leaf. Default: 1, and 2 for c45. For boosting {DEFAULT_LEAF_ROWS}, or a twentieth of "
-        "the rows if that is less.",
+        f"The fewest rows in a leaf. Default: 1, and 2 for c45. For boost {DEFAULT_LEAF_ROWS['boost']} and for rank "
+        f"{DEFAULT_LEAF_ROWS['rank']}, or a twentieth of the rows if that is less.",
         least=1,
     )  # fmt: skip
     min_impurity_decrease: float = _option(

@@ -27,16 +27,17 @@ from rainforest.runtime.hashing import mix
 from rainforest.runtime.jit import kernel, part
 from rainforest.runtime.memory import breathe
 from rainforest.runtime.store import Store
+from rainforest.runtime.team import Crew
 from rainforest.splits import histograms
 from rainforest.splits.criteria import NO_GAIN, Rules
 from rainforest.splits.histograms import WIDTH, Cells
 from rainforest.splits.scales import real_gain
 from rainforest.splits.search import SPLIT
-from rainforest.splits.shortlist import Desk, search
+from rainforest.splits.shortlist import Desk, make_desk, search
 from rainforest.splits.sums import ABOVE, LANES, ROWS, WEIGHT, add, copy
-from rainforest.splits.values import make_workspace
 
 KEPT_PASSES = 3  # the histograms that wait, in those of a pass
+LEAST_SHARED_SUMS = 100_000  # fewer are searched sooner than a thread wakes
 NO_NODE = NO_SLOT = -1
 
 
@@ -72,23 +73,20 @@ def suits(job: Job) -> bool:
 class BinnedGrower:
     """One tree after another."""
 
-    def __init__(self, job: Job, stats: Counter[str]) -> None:
+    def __init__(self, job: Job, crew: Crew, stats: Counter[str]) -> None:
         self.cells = histograms.cells_of(job.book)
-        self._job, self._stats, size = job, stats, int(self.cells.starts[-1])
+        self._job, self._crew, self._stats, size = job, crew, stats, int(self.cells.starts[-1])
         self._most_parents = min(job.limits.pass_cells // (2 * size), job.max_leaves or 1)
         self._slots = min(2 * KEPT_PASSES * self._most_parents, (job.max_leaves or 1) + 2 * self._most_parents)
         self._pool = allocate((self._slots, size, WIDTH), np.float64)
         self._nodes = Nodes(np.zeros((1, WIDTH)), np.zeros(1, np.uint64), np.zeros(1, SPLIT), np.zeros((1, WIDTH)))
-        self._categories = np.empty(0, np.int32)
-        work = make_workspace(np.diff(self.cells.starts).max(), job.layout)
-        self._desk = Desk(
-            self.cells.starts, job.round_columns, 0.0, np.arange(len(job.types)), np.zeros(len(job.types)), work
-        )
+        self._categories, self._likely_gain = np.empty(0, np.int32), 0.0
+        self._desks = [make_desk(job.layout, self.cells.starts, job.round_columns) for _ in range(crew.helpers)]
 
     def grow(self, job: Job, stage: Stage, draw: Draw, root: Frontier) -> Grown:
         """The job may differ from the first in its rules."""
         self._job, self._stage, self._draw, self._scale = job, stage, draw, root.scales[0]
-        self._desk = self._desk._replace(discount=float(root.errors[0]))
+        self._discount = float(root.errors[0])
         self._history: list[Routes] = []
         self._first_children: dict[int, int] = {}
         self._held: dict[int, int] = {}  # the slot of each node's histogram
@@ -97,11 +95,12 @@ class BinnedGrower:
         counted = self._count([0])
         self._nodes.sums[0], self._nodes.paths[0] = counted[0, : self.cells.starts[1]].sum(axis=0), root.paths[0]
         self._search(counted, [Family(0, 0)])
-        queue = Queue(self._job.max_leaves or 1, self._entries([(0, 0, 0)])[0])
+        queue = Queue(self._job.max_leaves or 1, self._entries([(0, 0, 0)])[0], self._likely_gain)
         while wanted := queue.wanted(self._most_parents):
             children = self._split(wanted, is_last=queue.left == 1)
             for number, entry in enumerate(wanted):
                 queue.opened(entry[-1], children[2 * number] + children[2 * number + 1])
+        self._likely_gain = 0.0 if queue.left else queue.least_gain
         return self._finished(queue.taken)
 
     def _split(self, wanted: list[Entry], is_last: bool) -> list[list[Entry]]:
@@ -140,10 +139,26 @@ class BinnedGrower:
         job = self._job
         table = np.array([(own.counted, self._hold(own), own.sibling, own.parent_slot) for own in families])
         self._held |= {own.sibling: own.parent_slot for own in families if own.sibling != NO_NODE}
-        if len(self._categories) < (room := self._named + 2 * len(families) * job.most_levels):
-            self._categories = np.resize(self._categories, 2 * room)
-        facts = job.book, job.rules, job.min_split_rows, self._desk, self._nodes
-        self._named = _search(*facts, counted, table, self._pool, self._categories, self._named)
+        hands = min(len(self._desks), len(families), -(-counted.size // LEAST_SHARED_SUMS))
+        shares = [slice(len(table) * hand // hands, len(table) * (hand + 1) // hands) for hand in range(hands)]
+
+        def search_share(desk: Desk, own: slice) -> Array:
+            named = allocate((2 * len(table[own]) * job.most_levels,), np.int32)
+            facts = job.book, job.rules, job.min_split_rows, desk._replace(discount=self._discount), self._nodes
+            return named[: _search(*facts, counted[own], table[own], self._pool, named)]
+
+        for own, named in zip(shares, self._crew.help(search_share, self._desks, shares), strict=True):
+            if len(named):
+                self._keep_categories(table[own, ::2].ravel(), named)
+
+    def _keep_categories(self, nodes: Array, named: Array) -> None:
+        """Add to the tree's those that the tests of some nodes name."""
+        if len(self._categories) < (stop := self._named + len(named)):
+            self._categories = np.resize(self._categories, 2 * stop)
+        self._categories[self._named : stop] = named
+        for end in ("first_category", "stop_category"):
+            self._nodes.tests[end][nodes[nodes != NO_NODE]] += self._named
+        self._named = stop
 
     def _entries(self, places: Sequence[tuple[int, int, int]]) -> list[list[Entry]]:
         """For consecutive nodes. One that cannot be split has none, and gives up its histogram."""
@@ -231,9 +246,9 @@ def _search(
     families: Array,
     pool: Array,
     categories: Array,
-    named: int,
 ) -> int:
     """`families` has a counted node and its slot, then its sibling and their parent's. Returns the categories named."""
+    named = 0
     for number in range(len(families)):
         family = families[number]
         for at in range(0, 2 if family[2] == NO_NODE else 4, 2):

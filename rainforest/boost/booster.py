@@ -46,7 +46,7 @@ class Booster:
         self._job, self._dataset, self._options, self._team = job, dataset, options, team
         self._stage = Stage(job, dataset.blocks, team, draw)
         self.link, self._weight = self._fit_constant(draw)
-        self._binned = binned.BinnedGrower(job, self.stats) if binned.suits(job) else None
+        self._binned = binned.BinnedGrower(job, team, self.stats) if binned.suits(job) else None
         self._sample = [put_block(team.store, "sample", dataset.sample)] if dataset.sample.rows else []
         self._set_out(draw)
         self._bits = PACKED_BITS if job.method == "ss" and dataset.rows > MOST_FINE_ROWS else FINE_BITS

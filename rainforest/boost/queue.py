@@ -1,19 +1,23 @@
 """The order in which nodes are split best first, worked out ahead of need so that a pass can serve many."""
 
 import heapq
+import math
 from collections.abc import Sequence
 
 # Less its gain, then its depth and its place in that level, which settle ties as a breadth-first order does; its id.
 Entry = tuple[float, int, int, int]
 
-LOOK_AHEAD = 0.5  # of the splits that are left; a node further down the queue is too likely to be overtaken
+# Shares of the splits that are left. A node further down the queue is too likely to be overtaken, and all the more if
+# it gains less than the last tree's least split.
+LOOK_AHEAD, DOUBTFUL_LOOK_AHEAD = 0.5, 0.1
 
 
 class Queue:
-    def __init__(self, most_leaves: int, root: Sequence[Entry]) -> None:
+    def __init__(self, most_leaves: int, root: Sequence[Entry], likely_gain: float) -> None:
         self.taken: set[int] = set()  # the nodes whose splits are sure to be kept
         self.left = most_leaves - 1
-        self._heap = list(root)
+        self.least_gain = math.inf  # of those
+        self._heap, self._likely_gain = list(root), likely_gain
         self._children: dict[int, list[Entry]] = {}
 
     def opened(self, node: int, children: list[Entry]) -> None:
@@ -23,11 +27,13 @@ class Queue:
     def wanted(self, most: int) -> list[Entry]:
         """The next nodes whose children should be searched. None are left once the tree is settled."""
         while self.left and self._heap and self._heap[0][-1] in self._children:
-            self.taken.add(self._pop(self._heap)[-1])
-            self.left -= 1
-        heap, wanted, most = self._heap.copy(), list[Entry](), min(most, max(int(LOOK_AHEAD * self.left), 1))
+            loss, *_, node = self._pop(self._heap)
+            self.taken.add(node)
+            self.left, self.least_gain = self.left - 1, min(self.least_gain, -loss)
+        heap, wanted = self._heap.copy(), list[Entry]()
         for _ in range(self.left):
-            if not heap or len(wanted) == most:
+            share = LOOK_AHEAD if heap and -heap[0][0] >= self._likely_gain else DOUBTFUL_LOOK_AHEAD
+            if not heap or len(wanted) >= min(most, share * self.left):
                 break
             if (entry := self._pop(heap))[-1] not in self._children:
                 wanted.append(entry)

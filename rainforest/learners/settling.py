@@ -68,7 +68,7 @@ def _of_boosting(options: Options, target: Column) -> Options:
         options,
         n_estimators=options.n_estimators or DEFAULT_TREES,
         learning_rate=options.learning_rate or DEFAULT_RATE,
-        max_leaf_nodes=options.max_leaf_nodes or (None if options.max_depth else DEFAULT_LEAVES),
+        max_leaf_nodes=options.max_leaf_nodes or (None if options.max_depth else DEFAULT_LEAVES[options.learner]),
         metric=choose_metric(options.metric, options, target) if is_judged else None,
         early_stopping_rounds=options.early_stopping_rounds or (DEFAULT_PATIENCE if is_judged else None),
     )

@@ -142,7 +142,9 @@ def _job(options: Options, dataset: Dataset, draw: Draw, team: Team) -> Job:
     form = draw.only(slice(1)).weighed(dataset.sample.blank(0))
     levels = np.array([0 if column.levels is None else len(column.levels) for column in dataset.features])
     rules = rules_of(
-        options, len(levels), rows(options.min_samples_leaf or min(DEFAULT_LEAF_ROWS, dataset.rows // 20) or 1)
+        options,
+        len(levels),
+        rows(options.min_samples_leaf or min(DEFAULT_LEAF_ROWS[options.learner], dataset.rows // 20) or 1),
     )
     class_weights = 1.0 if draw.class_weights is None else draw.class_weights
     prune = "none" if options.learner != "tree" and options.prune == "auto" else options.prune

@@ -36,13 +36,13 @@ def count_below(_: Any, values: Any, count: Any, first: Any, out: Any) -> Any:
 
 
 @intrinsic
-def add_vector(_: Any, array: Any, at: Any, floats: Any) -> Any:
-    """Add a tuple of floats to array.flat[at:], all at once."""
+def add_vector(_: Any, array: Any, at: Any, numbers: Any) -> Any:
+    """Add a tuple of numbers of its type to array.flat[at:], all at once."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         _add_to(context, builder, signature, arguments, _vector(builder, cgutils.unpack_tuple(builder, arguments[2])))
 
-    return types.none(array, types.int64, floats), generate
+    return types.none(array, types.int64, numbers), generate
 
 
 @intrinsic
@@ -85,4 +85,5 @@ def _add_to(context: Any, builder: Any, signature: Any, arguments: Any, vector: 
     """The first two arguments are an array and a place in it."""
     first = builder.gep(context.make_array(signature.args[0])(context, builder, arguments[0]).data, [arguments[1]])
     items = builder.bitcast(first, vector.type.as_pointer())
-    builder.store(builder.fadd(builder.load(items, align=8), vector), items, align=8)
+    add = builder.add if isinstance(vector.type.element, ir.IntType) else builder.fadd
+    builder.store(add(builder.load(items, align=8), vector), items, align=8)

@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -40,6 +40,16 @@ class Threads(Team):
         """The caller takes the first item, which is quicker than to wake a thread and be woken by it."""
         others = list(map(self._starter(task), items[1:], at[1:]))
         return functools.reduce(add, (self._result(others.pop()) for _ in items[1:]), task(self.store, items[0]))
+
+    @property
+    def helpers(self) -> int:
+        return self.size
+
+    def help(self, function: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
+        first, *others = zip(*arguments, strict=False)
+        start = self._starter(lambda _, own: function(*own))
+        outcomes = [start(own, None) for own in others]
+        return [function(*first), *map(self._result, outcomes)]
 
     def serve(self, ended: Future[None]) -> None:
         while (call := self.calls.get()) is not None:

@@ -51,6 +51,15 @@ class Crew:
         """The task's results, added up. `add` may change its first argument."""
         return functools.reduce(add, self.map(task, items, at))
 
+    @property
+    def helpers(self) -> int:
+        """How many threads can `help` at once."""
+        return 1
+
+    def help(self, function: Callable[..., Result], *arguments: Iterable[Any]) -> list[Result]:
+        """Like `map`, for the caller's own work: it stays in this process, with any workers that share its memory."""
+        return list(map(function, *arguments))
+
     def take(self, site: str, name: str) -> Any:
         """Move a value from a site's store to the coordinator."""
         return self.store.take(name)

@@ -6,7 +6,8 @@ import numpy as np
 from numba import int64, uint64
 
 from rainforest.data.blocks import Block
-from rainforest.runtime.arrays import Array, Record, allocate
+from rainforest.runtime.arrays import CACHE_LINE, Array, Record, allocate
+from rainforest.runtime.intrinsics import add_vector, prefetch
 from rainforest.runtime.jit import kernel, part
 from rainforest.splits.grid import Grid, cell_finder, cell_of, cell_range
 from rainforest.splits.scales import HIGH, LOW
@@ -116,6 +117,9 @@ def count(codes: Array, layout: Layout, grid: Grid, members: Members, shares: Sh
             start, stop = members.ranges[node]
             own = Shares(shares.lanes[start:stop], shares.amounts[start:stop], shares.weights[start:stop])
             finder = cell_finder(grid, node, column)
+            if stop - start > stop_cell - first_cell:  # memory gives the cells sooner in order than as rows meet them
+                for at in range(first_cell * out.shape[1], stop_cell * out.shape[1], CACHE_LINE // 8):
+                    prefetch(out, at)
             add_rows(column_codes, members.rows[start:stop], own, finder, layout, out[first_cell:stop_cell])
 
 
@@ -129,8 +133,19 @@ def add_rows(codes: Array, rows: Array, shares: Shares, finder: tuple[int, int],
         _add_ones(codes, rows, shares.lanes, finder, width, cells.flat)
     elif width == 3 and extras == 2:
         _add_shares(codes, rows, shares, finder, uint64(3), uint64(2), cells.flat)
+    elif width == 4 and extras == 2:
+        _add_whole_cells(codes, rows, shares, finder, cells)
     else:
         _add_shares(codes, rows, shares, finder, width, extras, cells.flat)
+
+
+@part
+def _add_whole_cells(codes: Array, rows: Array, shares: Shares, finder: tuple[int, int], cells: Array) -> None:
+    """For weighted regression and boosting, in one addition a row."""
+    for at in range(uint64(len(rows))):
+        amount = shares.amounts[at]
+        below = amount * shares.lanes[at]
+        add_vector(cells, 4 * cell_of(codes[rows[at]], finder), (amount - below, below, int64(1), shares.weights[at]))
 
 
 # Rows are taken four at a time, and all four are looked up before any is added. Once two neighbours have met in one
@@ -160,21 +175,19 @@ def _add_shares(
     for at in range(uint64(0), fours, uint64(4)):
         a, b, c, d = four_cells(codes, rows, at, finder)
         lanes, amounts = _four(shares.lanes, at), _four(shares.amounts, at)
-        _add_share(shares, at, a * width, lanes[0], amounts[0], width, extras, cells)
-        _add_share(shares, at + uint64(1), b * width, lanes[1], amounts[1], width, extras, cells)
-        _add_share(shares, at + uint64(2), c * width, lanes[2], amounts[2], width, extras, cells)
-        _add_share(shares, at + uint64(3), d * width, lanes[3], amounts[3], width, extras, cells)
+        _add_share(a * width, lanes[0], amounts[0], extras, cells)
+        _add_share(b * width, lanes[1], amounts[1], extras, cells)
+        _add_share(c * width, lanes[2], amounts[2], extras, cells)
+        _add_share(d * width, lanes[3], amounts[3], extras, cells)
     for at in range(fours, uint64(len(rows))):
         cell = uint64(cell_of(codes[rows[at]], finder)) * width
-        _add_share(shares, at, cell, shares.lanes[at], shares.amounts[at], width, extras, cells)
+        _add_share(cell, shares.lanes[at], shares.amounts[at], extras, cells)
 
 
 @part
-def _add_share(shares: Shares, at: int, cell: int, lane: int, amount: int, width: int, extras: int, cells: Any) -> None:
+def _add_share(cell: int, lane: int, amount: int, extras: int, cells: Any) -> None:
     cells[cell + lane] += amount
     cells[cell + extras] += 1
-    if width > extras + uint64(1):
-        cells[cell + extras + uint64(1)] += shares.weights[at]
 
 
 @part

@@ -2,14 +2,16 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from rainforest.data.codebook import MISSING_CODE, Codebook
 from rainforest.runtime.arrays import Array, Record
 from rainforest.runtime.jit import part
 from rainforest.splits.criteria import NO_GAIN, Rules, newton_terms, signed
 from rainforest.splits.drawing import shuffle, unshuffle
 from rainforest.splits.search import try_categories, try_thresholds
-from rainforest.splits.sums import ABOVE, LANES, ROWS, WEIGHT, copy
-from rainforest.splits.values import Workspace, open_row
+from rainforest.splits.sums import ABOVE, LANES, ROWS, WEIGHT, Layout, copy
+from rainforest.splits.values import Workspace, make_workspace, open_row
 
 SHORTLIST = 1 - 2.0**-30  # of the best ratio
 
@@ -23,6 +25,11 @@ class Desk(NamedTuple):
     order: Array  # of the columns
     ratios: Array  # by column
     work: Workspace
+
+
+def make_desk(layout: Layout, starts: Array, round_columns: int) -> Desk:
+    columns, work = len(starts) - 1, make_workspace(np.diff(starts).max(), layout)
+    return Desk(starts, round_columns, 0.0, np.arange(columns), np.zeros(columns), work)
 
 
 @part

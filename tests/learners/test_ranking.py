@@ -88,7 +88,8 @@ def test_a_query_past_the_limit(monkeypatch):
     assert "over 10 rows" in refusal(rank(searches(300)).evaluate, searches(300))
 
 
-def test_mq2008(real_data):
+@pytest.mark.parametrize("ordinal", [False, True])
+def test_mq2008(ordinal, real_data):
     table = pq.read_table(real_data / "rank_mq2008.parquet")
-    model = rainforest.train(table[:9630], "relevance", learner="rank", query="query_id", progress=False)
+    model = rank(table[:9630], target="relevance", query="query_id", ordinal=ordinal, n_estimators=None)
     assert model.evaluate(table[12_337:]).ndcg > 0.697  # LightGBM's ranker has 0.707
