@@ -7,7 +7,7 @@ print(model.evaluate("holdout.parquet"))
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from rainforest.errors import RainforestError
+from rainforest.errors import ExportWarning, RainforestError
 
 if TYPE_CHECKING:
     from rainforest.data.quest import generate
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from rainforest.learners.tuning import cross_validate, tune
     from rainforest.model.model import Model, load
 
-__all__ = ["Model", "RainforestError", "cross_validate", "generate", "load", "shard", "train", "tune"]
+__all__ = ["ExportWarning", "Model", "RainforestError", "cross_validate", "generate", "load", "shard", "train", "tune"]
 
 # These load on first use, so that `rainforest --help` need not wait for numba.
 _HOMES = {

@@ -36,6 +36,14 @@ class CheckpointError(RainforestError):
     """A checkpoint is of another job, in use, or cannot be written."""
 
 
+class ExportError(RainforestError):
+    """A format cannot hold a model."""
+
+
+class ExportWarning(UserWarning):
+    """A format holds a model only on some condition, which the message states."""
+
+
 def spell_bytes(size: int) -> str:
     """A size, rounded up, as the option `memory` takes it."""
     if size < 2**20:

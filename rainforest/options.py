@@ -1,7 +1,7 @@
 """Every training option, declared once. The Python call, the command line and the reference page read this."""
 
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,7 @@ DEFAULT_LEAVES = {"boost": 31, "rank": 10}  # McRank's own; on MQ2008 it beats 3
 DEFAULT_LEAF_ROWS = {"boost": 5, "rank": 20}
 BOOSTERS = ("boost", "rank")
 STOPPING_OPTIONS = ("validation", "metric", "early_stopping_rounds")
+ONLY_TO_TRAIN = ("checkpoint", *STOPPING_OPTIONS)
 LEARNERS_OF = {
     **dict.fromkeys(("n_estimators", "max_features"), ("forest", *BOOSTERS)),
     **dict.fromkeys(("bootstrap", "max_samples", "oob_score", "permutation_importance"), ("forest",)),
@@ -41,6 +42,7 @@ TUNABLE_OPTIONS = (
 )
 CLASS_METRICS, NUMBER_METRICS = ("log_loss", "accuracy", "auc", "average_precision", "f1"), ("rmse", "mae", "r2")
 METRICS = (*CLASS_METRICS, *NUMBER_METRICS, "ndcg")
+EXPORT_FORMATS = ("sql", "onnx", "dot", "json")
 READING_OPTIONS = (*DATA_OPTIONS, *WORK_OPTIONS)
 
 
@@ -234,7 +236,7 @@ class Options:
     progress: bool = _option(True, "flag", "Report on long work, on standard error.", decides_model=False)
 
     @classmethod
-    def from_keywords(cls, keywords: dict[str, Any], known: Collection[str] = ()) -> "Options":
+    def from_keywords(cls, keywords: Mapping[str, Any], known: Collection[str] = ()) -> "Options":
         """Check a user's keywords. None stands for the default."""
         known = known or DECLARATIONS
         for name in keywords.keys() - known:

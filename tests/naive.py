@@ -85,6 +85,19 @@ def goes_left(node, feature, rows):
     return np.where(feature.missing[rows], node["missing"] == "left", left)
 
 
+def child_of(table, node):
+    """For each of any rows, by a row of `Model.nodes`."""
+    column, named = table[node["feature"]], node["categories"]
+    feature = read_feature(column, named is not None)
+    if named is None:
+        is_left = node["exact_threshold"] is None or feature.values <= threshold_of(node, feature.values.dtype)
+        return np.where(feature.missing, node["missing_child"], np.where(is_left, node["left"], node["right"]))
+    sides = [[own] for own in named] if node["left"] is None else [named, node["right_categories"]]
+    children = {name: child for child, side in zip(node["children"], sides, strict=False) for name in side}
+    names = np.datetime_as_string(np.array(column), "auto") if pa.types.is_timestamp(column.type) else feature.values
+    return np.where(feature.missing, node["missing_child"], [children.get(own, node["unseen_child"]) for own in names])
+
+
 def threshold_of(node, dtype):
     is_integer = dtype.kind != "f" and node["exact_threshold"].lstrip("-").isdigit()
     return dtype.type(int(node["exact_threshold"]) if is_integer else node["threshold"])

@@ -4,6 +4,7 @@ import tempfile
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
@@ -27,6 +28,29 @@ def noisy(rows, classes=2, seed=0):
     y = np.char.add("c", np.digitize(score, np.linspace(-1, 2.6, classes + 1)[1:-1]).astype(str)) if classes else score
     gaps = pa.array(x[1].astype("f4"), mask=rng.random(rows) < 0.1)
     return pa.table({"x": x[0], "gaps": gaps, "kind": kind.astype(str), "noise": x[2], "y": y})
+
+
+def random_model(seed, rows=None, unsigned=True):
+    """Of any kind, and a table whose last third brings it what it never saw."""
+    table, options, _ = random_problem(seed, rows)
+    for at, column in enumerate(table.columns):
+        if column.type == pa.uint64() and not unsigned:
+            table = table.set_column(
+                at, table.column_names[at], pc.bit_wise_xor(column.chunk(0).view(pa.int64()), -(2**63))
+            )
+    criterion = options.pop("criterion")
+    is_classes = criterion != "squared_error"
+    options["task"] = "classification" if is_classes else "regression"
+    if seed % 7 == 0:
+        options["categorical"] = [name for name in options["features"] if len(table[name].unique()) < 30]
+    kind = ["tree", "forest", "boost", "c45" if is_classes else "boost", "rank"][seed // 3 % 5]
+    if kind == "rank":
+        grades = np.unique(table["y"], return_inverse=True)[1] % (2 + seed % 4) * 1.5
+        table = table.drop_columns("y").append_column("y", pa.array(grades))
+        table = table.append_column("query", pa.array(np.arange(len(table)) // 10))
+        options |= {"task": None, "query": "query", "ordinal": bool(seed % 2)}
+    options |= {"algorithm": kind} if kind == "c45" else {"learner": kind, "n_estimators": 3 * (kind != "tree") or None}
+    return fit(table[: len(table) * 2 // 3], **options), table
 
 
 def saved_bytes(model, folder):

@@ -35,6 +35,9 @@ def test_links_lead_somewhere():
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
 
 
-def test_the_page_of_options_is_current():
-    made = subprocess.check_output([sys.executable, ROOT / "scripts" / "options_page.py"], text=True)
-    assert made == (ROOT / "docs" / "options.md").read_text()
+@pytest.mark.parametrize(
+    ("script", "made"), [("options_page", "docs/options.md"), ("keywords", "rainforest/keywords.py")]
+)
+def test_what_is_made_from_the_options_is_current(script, made):
+    printed = subprocess.check_output([sys.executable, ROOT / "scripts" / f"{script}.py"], text=True)
+    assert printed == (ROOT / made).read_text()

@@ -4,22 +4,33 @@ import gc
 import json
 import signal
 import sys
+import warnings
 from typing import Any
 
 import click
 
 import rainforest
 from rainforest.cli.flags import Command, data_or_share, declared, keywords, parse_grid
-from rainforest.errors import RainforestError, counted, printable, reason
-from rainforest.options import DECLARATIONS, METRICS, READING_OPTIONS, STOPPING_OPTIONS, WORK_OPTIONS, Options
+from rainforest.errors import ExportWarning, RainforestError, counted, printable, reason
+from rainforest.options import (
+    DECLARATIONS,
+    EXPORT_FORMATS,
+    METRICS,
+    ONLY_TO_TRAIN,
+    READING_OPTIONS,
+    WORK_OPTIONS,
+    Options,
+)
 from rainforest.runtime.output import check_file, new_file
-
-ONLY_TO_TRAIN = ("checkpoint", *STOPPING_OPTIONS)
 
 data_argument = click.argument("data", nargs=-1, required=True)
 model_argument = click.argument("model")
 target_option = click.option("--target", required=True, metavar="COLUMN", help="The column to predict.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+proba_option = click.option("--proba", is_flag=True, help="Add each class's probability.")
+keep_option = click.option(
+    "--keep", multiple=True, metavar="COLUMN", help="Copy this column to the output. Repeat the flag for more."
+)
 threshold_option = click.option(
     "--threshold", type=float, metavar="P", help="Answer the positive class wherever its probability is at least this."
 )
@@ -76,17 +87,16 @@ def train(data: tuple[str, ...], target: str, out: str, stats: str | None, **fla
 @model_argument
 @data_argument
 @click.option("--out", required=True, metavar="FILE", help="A .parquet or .csv file, or - for CSV on standard output.")
-@click.option("--proba", is_flag=True, help="Add each class's probability.")
+@proba_option
 @threshold_option
-@click.option(
-    "--keep", multiple=True, metavar="COLUMN", help="Copy this column to the output. Repeat the flag for more."
-)
+@click.option("--explain", is_flag=True, help="Add a base value, and each column's SHAP value.")
+@keep_option
 @declared(READING_OPTIONS)
-def predict(model: str, data: tuple[str, ...], out: str, proba: bool, keep: tuple[str, ...], **flags: Any) -> None:
+def predict(model: str, data: tuple[str, ...], out: str, **flags: Any) -> None:
     """Score every row, in order."""
     if out != "-":
         check_file(out, [model])
-    rainforest.load(model).predict_to(data, out, keep, proba, **keywords(flags))
+    rainforest.load(model).predict_to(data, out, **keywords(flags))
 
 
 @cli.command()
@@ -153,6 +163,31 @@ def _print(result: Any, as_json: bool) -> None:
 def describe(model: str, max_depth: int | None, tree: int) -> None:
     """Print a model's rules."""
     click.echo(rainforest.load(model).describe(max_depth, tree))
+
+
+@cli.command()
+@model_argument
+@click.option("--format", "kind", required=True, metavar=f"[{'|'.join(EXPORT_FORMATS)}]", help="What to write.")
+@click.option("--out", required=True, metavar="FILE", help="The file to write, or - for standard output.")
+@click.option("--table", metavar="NAME", help="For sql: the table to select from. Default: data.")
+@proba_option
+@keep_option
+def export(model: str, kind: Any, out: str, **flags: Any) -> None:
+    """Write a model as SQL, ONNX, DOT or JSON."""
+    from rainforest.data.writing import check_output
+
+    if out != "-":
+        check_output(out, [model], lambda _: False)
+    with warnings.catch_warnings(record=True, action="always", category=ExportWarning) as notes:
+        exported: str | bytes = rainforest.load(model).export(kind, **flags)
+    contents = exported.encode() if isinstance(exported, str) else exported
+    if out == "-":
+        click.echo(contents, nl=False)
+    else:
+        with new_file(out) as file:
+            file.write_bytes(contents)
+    for note in notes:
+        click.echo(f"Note: {note.message}", err=True)
 
 
 @cli.command()

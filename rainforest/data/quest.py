@@ -1,7 +1,7 @@
 """The synthetic loan applicants of Agrawal, Imielinski and Swami (1993), with their ten labelling functions."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +9,7 @@ import pyarrow as pa
 from rainforest.data.buffers import to_arrow, to_text
 from rainforest.data.writing import ROWS_PER_SHARD, write_shards
 from rainforest.declaration import Declaration
+from rainforest.keywords import WorkOptions
 from rainforest.options import DECLARATIONS, WORK_OPTIONS, Options
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.budget import Need
@@ -30,7 +31,12 @@ RANGES = {
 
 
 def generate(
-    out: PathLike, rows: int, function: int = 7, perturbation: float = 0.05, random_state: int = 0, **options: Any
+    out: PathLike,
+    rows: int,
+    function: int = 7,
+    perturbation: float = 0.05,
+    random_state: int = 0,
+    **options: Unpack[WorkOptions],
 ) -> list[Path]:
     """Write a new folder of Parquet shards of Quest data, whose `label` is A or B. Returns their paths.
 

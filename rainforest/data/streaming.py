@@ -1,15 +1,19 @@
 """Running a function over all rows of a source, in parallel and in order, with a few batches in memory."""
 
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import TypeVar
 
-from rainforest.data.blocks import MIN_BLOCK_ROWS, rows_per_block
+import numpy as np
+
+from rainforest.data.blocks import MAX_BLOCK_ROWS, MIN_BLOCK_ROWS, rows_per_block
 from rainforest.data.sources.pieces import Batch, Piece
 from rainforest.data.sources.source import Source
 from rainforest.errors import spell_bytes
 from rainforest.options import Options
+from rainforest.runtime.arrays import Array
 from rainforest.runtime.budget import LEAST_SHARE, Need
 from rainforest.runtime.hiring import open_team
 from rainforest.runtime.jit import announcing_compilation
@@ -35,6 +39,11 @@ class Costs:
     result: float = 0  # for each row of its result
     model: int = 0  # whatever the rows
     mapped: int = 0  # by each worker, from the store
+    most_rows: int = MAX_BLOCK_ROWS  # in a batch
+
+    def plus(self, other: "Costs") -> "Costs":
+        *sizes, _ = map(operator.add, astuple(self), astuple(other))
+        return replace(Costs(*sizes), most_rows=min(self.most_rows, other.most_rows))
 
 
 class Stream:
@@ -49,7 +58,7 @@ class Stream:
         names, team = self._names, self._team
         rows = rows_per_block(len(names), _row_bytes(self._source, names, self._costs), int(team.share * BATCH))
         most_rows = team.share * RESULTS / AHEAD / max(self._costs.result, 1)
-        rows = min(rows, max(int(most_rows), MIN_BLOCK_ROWS))
+        rows = min(rows, max(int(most_rows), MIN_BLOCK_ROWS), self._costs.most_rows)
 
         def tasks() -> Iterator[Piece | Batch]:
             for piece in self._source.pieces(rows, int(team.share * READER)):
@@ -67,6 +76,15 @@ class Stream:
                 self._progress.advance(done + dropped)
         self._source.check()
 
+    def gather(self, results: Iterator[Array], form: Array) -> Array:
+        """The results of `map` as one array. They are like `form`, which has no rows."""
+        if self._source.tests:  # how many rows pass shows only at the end
+            return np.concatenate([form, *results])
+        whole = np.empty((self._source.rows, *form.shape[1:]), form.dtype)
+        for part in results:
+            whole[self.rows :][: len(part)] = part
+        return whole
+
 
 @contextmanager
 def open_stream(
@@ -78,7 +96,7 @@ def open_stream(
     cause = f" with its model of {spell_bytes(costs.model)}" * (costs.model > LEAST_SHARE)
     need = Need(share, Need.tables + costs.model, reading + costs.mapped, cause=cause)
     progress.say(*source.notes)
-    if source.rows <= MIN_SHARED_ROWS:
+    if source.rows <= min(MIN_SHARED_ROWS, costs.most_rows):
         options = replace(options, n_jobs=1)
     with (
         open_team(options, need) as team,

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +26,7 @@ from rainforest.data.text.rows import MAX_ROW_BYTES
 from rainforest.data.vocabulary import spelling
 from rainforest.declaration import Declaration
 from rainforest.errors import OutputError, reason
+from rainforest.keywords import ReadingOptions
 from rainforest.options import READING_OPTIONS, Options
 from rainforest.runtime.arrays import Array, batches
 from rainforest.runtime.output import PathLike, check_file, check_folder, new_file, new_folder, resolve
@@ -83,7 +84,9 @@ def write_predictions(tables: Iterable[pa.Table], schema: pa.Schema, out: PathLi
             _write_parquet(tables, schema, str(path), room)
 
 
-def shard(data: Any, out: PathLike, rows_per_shard: int = ROWS_PER_SHARD, **options: Any) -> list[Path]:
+def shard(
+    data: Any, out: PathLike, rows_per_shard: int = ROWS_PER_SHARD, **options: Unpack[ReadingOptions]
+) -> list[Path]:
     """Copy `data`, in order, to a new folder of Parquet shards with one schema. Returns their paths.
 
     The options are those on reading data, and `n_jobs`, `memory`, `scratch` and `progress`.

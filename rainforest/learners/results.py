@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,14 +12,28 @@ import numpy as np
 from rainforest.errors import DataError
 from rainforest.learners.settling import LOSSES
 from rainforest.model.evaluation import TITLES, Evaluation, aligned, json_ready, spell_score
+from rainforest.model.markup import panel, table
 from rainforest.model.metrics import mean_of
 from rainforest.model.model import Model
 
 COUNTS = ("rows", "rows_skipped", "rows_unseen", "confusion", "queries", "queries_skipped")
 
 
+class Tabular(ABC):
+    """It shows as a table, in a terminal and in a notebook."""
+
+    @abstractmethod
+    def _cells(self) -> list[list[str]]: ...
+
+    def __str__(self) -> str:
+        return aligned(self._cells())
+
+    def _repr_html_(self) -> str:
+        return panel(table(self._cells()))
+
+
 @dataclass(frozen=True)
-class CrossValidation:
+class CrossValidation(Tabular):
     """It has the attributes of an evaluation: scores as means over the folds, and counts as sums."""
 
     folds: dict[str, Evaluation]
@@ -52,7 +67,7 @@ class CrossValidation:
         folds = [{"fold": name, "rows": own.rows} | own.scores for name, own in self.folds.items()]
         return json_ready(self._summary | {"deviations": self.deviations, "folds": folds})
 
-    def __str__(self) -> str:
+    def _cells(self) -> list[list[str]]:
         names = list(deviations := self.deviations)
         rows = [
             [fold, f"{own.rows:,}", *map(spell_score, names, own.scores.values())] for fold, own in self.folds.items()
@@ -60,11 +75,11 @@ class CrossValidation:
         if len(rows) > 1:
             rows.append(["mean", "", *(spell_score(name, self._summary[name]) for name in names)])
             rows.append(["deviation", "", *map(spell_score, names, deviations.values())])
-        return aligned([["Fold", "Rows", *(TITLES[name] for name in names)], *rows])
+        return [["Fold", "Rows", *(TITLES[name] for name in names)], *rows]
 
 
 @dataclass(frozen=True)
-class Tuning:
+class Tuning(Tabular):
     metric: str
     results: list[tuple[dict[str, Any], CrossValidation]]  # for each combination, in the grid's order
     model: Model | None = None
@@ -95,7 +110,7 @@ class Tuning:
             "results": results,
         }
 
-    def __str__(self) -> str:
+    def _cells(self) -> list[list[str]]:
         others = [name for name in self.results[0][1].deviations if name not in (self.metric, "null_accuracy")]
         rows = [
             [
@@ -109,9 +124,7 @@ class Tuning:
             ]
             for number, (options, result) in enumerate(self.results)
         ]
-        return aligned(
-            [[*self.best_options, TITLES[self.metric], "deviation", *(TITLES[own] for own in others), ""], *rows]
-        )
+        return [[*self.best_options, TITLES[self.metric], "deviation", *(TITLES[own] for own in others), ""], *rows]
 
 
 def _deviation(scores: list[float | None]) -> float | None:

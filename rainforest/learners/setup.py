@@ -50,7 +50,11 @@ def set_up(dataset: Dataset, options: Options, draw: Draw, team: Team) -> Setup:
         counts = _count(dataset, draw, team)[0]
     weights, shares = _balancing(counts, options, dataset) if classes and counts.any() else (None, np.ones(len(counts)))
     seeds = seeds_of(np.arange((options.learner == "forest" and options.n_estimators) or 1), options.random_state)
-    draw = replace(draw, class_weights=weights, tails=_tails(shares, counts, options), seeds=tuple(seeds.tolist()))
+    rates = _rates(shares, counts, options)
+    if options.bootstrap and options.class_weight is not None and weights is not None:
+        weights, rates = _drawn_by_weight(weights, rates, counts)
+    tails = poisson_tails(rates) if options.bootstrap else None if (rates == 1).all() else rates[:, None]
+    draw = replace(draw, class_weights=weights, tails=tails, seeds=tuple(seeds.tolist()))
     counts = counts * (shares > 0)
     if options.learner == "tree" and draw.tails is not None:
         counts = _count(dataset, draw, team)[0]
@@ -98,13 +102,18 @@ def _count(dataset: Dataset, draw: Draw, team: Team) -> Array:
     return sum(team.map(task, dataset.blocks, [block.site for block in dataset.blocks]), np.zeros(1, np.int64))
 
 
-def _tails(shares: Array, counts: Array, options: Options) -> Array | None:
-    """Of the draws of each class, if that keeps such a share of its rows; None if all are drawn once."""
+def _rates(shares: Array, counts: Array, options: Options) -> Array:
+    """How often a row of each class is drawn, if the class keeps such a share of its rows."""
     rows, wanted = max(round(float(np.cumsum(counts * shares)[-1])), 1), options.max_samples or options.subsample or 1.0
     if isinstance(wanted, int) and wanted > rows:
         raise OptionError(f"max_samples is {wanted:,}, but there are {rows:,} rows to draw from. Lower it.")
-    rates = shares * max(wanted / rows if isinstance(wanted, int) else wanted, 1 / rows)
-    return poisson_tails(rates) if options.bootstrap else None if (rates == 1).all() else rates[:, None]
+    return shares * max(wanted / rows if isinstance(wanted, int) else wanted, 1 / rows)
+
+
+def _drawn_by_weight(weights: Array, rates: Array, counts: Array) -> tuple[Array, Array]:
+    """A class that weighs less than the mean row is drawn less often instead, since pure leaves ignore weights."""
+    mean = np.cumsum(counts * rates * weights)[-1] / np.cumsum(counts * rates)[-1]
+    return np.maximum(weights, mean), rates * np.minimum(weights / mean, 1)
 
 
 def _redrawn(dataset: Dataset, draw: Draw, random_state: int, team: Team) -> Draw:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from rainforest.data.folds import Folds
 from rainforest.data.sources.opening import Listing
+from rainforest.keywords import TrainOptions
 from rainforest.learners import summary
 from rainforest.learners.boosting import BoostLearner
 from rainforest.learners.forest import ForestLearner
@@ -25,7 +26,7 @@ from rainforest.splits.drawing import places_in_draw
 from rainforest.splits.subsets import write_discounts
 
 
-def train(data: Any, target: str, **options: Any) -> Model:
+def train(data: Any, target: str, **options: Unpack[TrainOptions]) -> Model:
     """Learn to predict the column `target` of `data`: a Parquet or CSV file, a folder, a glob, a list, or a table.
 
     The options are listed by `rainforest train --help`, with `_` for `-`.
@@ -104,16 +105,13 @@ class Training:
 def rehearse() -> None:
     """A small job that calls every kernel."""
     table = rehearsal_table()
-    train(table, "y", max_depth=4, n_jobs=1, progress=False).predict_proba(table, n_jobs=1, progress=False)
+    model = train(table, "y", max_depth=4, n_jobs=1, progress=False)
+    model.predict_proba(table, n_jobs=1, progress=False)
+    model.explain(table.slice(0, 9), progress=False)
     train(table.slice(0, 500), "y", learner="forest", n_estimators=1, n_jobs=1, progress=False)
-    boosting = {
-        "learner": "rank",
-        "query": "few",
-        "binning": "mcrank",
-        "validation": table.slice(0, 500),
-        "subsample": 0.5,
-    }
-    train(table.slice(0, 500), "grade", n_estimators=1, n_jobs=1, progress=False, **boosting)
+    few = table.slice(0, 500)
+    boosting: Any = {"query": "few", "binning": "mcrank", "validation": few, "subsample": 0.5, "n_estimators": 1}
+    train(few, "grade", learner="rank", n_jobs=1, progress=False, **boosting)
     write_discounts(0, np.zeros((0, 0)), np.zeros(0), np.zeros(0))
     places_in_draw(np.zeros(1, np.uint64), 1)
     fingerprint(np.zeros((1, 1)), 0)

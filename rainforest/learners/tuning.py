@@ -5,7 +5,7 @@ import numbers
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 from rainforest.data.dataset import Dataset
 from rainforest.data.folds import MAX_FOLDS, Folds
@@ -14,6 +14,7 @@ from rainforest.declaration import Declaration
 from rainforest.errors import OptionError, suggest
 from rainforest.grow.draw import Draw
 from rainforest.grow.journal import Journal
+from rainforest.keywords import JudgingOptions
 from rainforest.learners.boosting import BoostLearner
 from rainforest.learners.forest import ForestLearner
 from rainforest.learners.holdout import evaluate_fold
@@ -37,7 +38,9 @@ DEFAULT_FOLDS = 5
 MAX_SETTINGS = 10_000
 
 
-def cross_validate(data: Any, target: str, folds: int | None = None, **options: Any) -> CrossValidation:
+def cross_validate(
+    data: Any, target: str, folds: int | None = None, **options: Unpack[JudgingOptions]
+) -> CrossValidation:
     """How well the model of these options does on rows that it has not seen.
 
     Those are each of 5 random `folds` in turn, or the rows with each value of `fold_column`, or `validation`: other
@@ -54,12 +57,13 @@ def tune(
     grid: Mapping[str, Sequence[Any]],
     folds: int | None = None,
     refit: bool = True,
-    **options: Any,
+    **keywords: Unpack[JudgingOptions],
 ) -> Tuning:
     """Cross-validate each combination in `grid`, such as {"max_depth": [4, 8]}, and find the best by `metric`.
 
     With `refit`, the result's `model` is trained on all of `data` with the best.
     """
+    options: dict[str, Any] = dict(keywords)
     metric, fold_column, validation = (options.pop(name, None) for name in ("metric", "fold_column", "validation"))
     if metric is not None:
         DECLARATIONS["metric"].check("metric", metric)

@@ -7,6 +7,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from rainforest.errors import printable
+from rainforest.model import charts
+from rainforest.model.markup import panel, section, table, text
 
 MAX_PRINTED_CLASSES = 30
 
@@ -43,7 +45,21 @@ class Evaluation:
         skipped = f" ({self.rows_skipped:,} more skipped: no target)" if self.rows_skipped else ""
         lines = [("Rows", f"{self.rows:,}{skipped}")]
         lines += [(TITLES[name], spell_score(name, score)) for name, score in self.scores.items()]
-        return "\n".join(f"{title:19}{text}" for title, text in lines)
+        return "\n".join(f"{title:19}{own}" for title, own in lines)
+
+    def _repr_html_(self) -> str:
+        return panel(self.headline(), self.sections())
+
+    def headline(self) -> str:
+        """The scores, as HTML."""
+        scores = {"Rows": f"{self.rows:,}"} | {
+            TITLES[name]: spell_score(name, own) for name, own in self.scores.items()
+        }
+        return f"<dl>{''.join(f'<div><dt>{title}</dt><dd>{own}</dd></div>' for title, own in scores.items())}</dl>"
+
+    def sections(self) -> list[str]:
+        """Charts and tables, as HTML."""
+        return []
 
 
 @dataclass(frozen=True)
@@ -52,6 +68,9 @@ class RegressionEvaluation(Evaluation):
     mae: float
     r2: float
     residuals: list[list[float]] = field(repr=False)  # of observed less predicted: bins of [from, to, rows]
+
+    def sections(self) -> list[str]:
+        return [section("Residuals", charts.histogram(self.residuals, "observed less predicted"))]
 
 
 @dataclass(frozen=True)
@@ -89,6 +108,15 @@ class ClassificationEvaluation(Evaluation):
             return "\n".join([*lines, "", "There are too many classes to print. See confusion and per_class (--json)."])
         return "\n".join([*lines, "", aligned(self.confusion_table()), "", aligned(self.class_table())])
 
+    def sections(self) -> list[str]:
+        sections = [section("ROC", charts.roc({text(name): own for name, own in self.roc.items()}))] if self.roc else []
+        if len(self.classes) <= MAX_PRINTED_CLASSES:
+            shades = [[own / (sum(row) or 1) for own in row] for row in self.confusion]
+            sections.append(
+                section("Confusion matrix", table(self.confusion_table(), shades) + table(self.class_table()))
+            )
+        return sections
+
     def confusion_table(self) -> list[list[str]]:
         rows = zip(self.per_class, self.confusion, strict=True)
         return [
@@ -114,10 +142,10 @@ def spell_score(name: str, score: float | None) -> str:
     return "undefined" if score is None else f"{score:.6g}" if name in ("rmse", "mae") else f"{score:.4f}"
 
 
-def aligned(table: Sequence[Sequence[str]]) -> str:
+def aligned(cells: Sequence[Sequence[str]]) -> str:
     """The first column to the left, and the others to the right."""
-    rows = [list(map(printable, row)) for row in table]
-    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    rows = [list(map(printable, row)) for row in cells]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows
     )

@@ -1,31 +1,36 @@
 """The model that users hold."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from operator import attrgetter
-from typing import Any
+from typing import Any, Literal, Unpack, overload
 
 import numpy as np
 import pyarrow as pa
 
-from rainforest.data.buffers import to_arrow, values_of
+from rainforest.data.buffers import values_of
 from rainforest.data.sources.opening import Listing
 from rainforest.data.sources.pieces import Batch
 from rainforest.data.streaming import Costs, Stream
 from rainforest.data.writing import check_output, predictions_are_csv, write_predictions
 from rainforest.declaration import Declaration
-from rainforest.errors import DataError, OptionError
+from rainforest.errors import DataError, ExportWarning, OptionError
+from rainforest.keywords import ReadingOptions
 from rainforest.model.describe import describe_model, importances, summarise
+from rainforest.model.explanation import Explainer, Explanation, explaining_costs
+from rainforest.model.export import export
 from rainforest.model.file import ModelFile, read_model
 from rainforest.model.inputs import Reader, observe, only_labelled, reader_bytes
 from rainforest.model.judge import Judge
+from rainforest.model.outputs import Outputs, check_proba
 from rainforest.model.pages import Page, make_pages, one_page_bytes, pages_bytes
 from rainforest.model.report import report_page
 from rainforest.model.scoring import Scoring
-from rainforest.model.table import labels_of, node_table
+from rainforest.model.table import node_table
 from rainforest.model.tree import join_stretches
 from rainforest.model.walking import Asked, Reached, inputs_of, walk, walking_bytes
 from rainforest.runtime.arrays import Array
@@ -78,7 +83,7 @@ class Model:
             return values_of(labels).view("timedelta64[ns]")
         return labels.to_numpy(zero_copy_only=False) if pa.types.is_temporal(labels.type) else values_of(labels)
 
-    def predict(self, data: Any, threshold: float | None = None, **options: Any) -> Array:
+    def predict(self, data: Any, threshold: float | None = None, **options: Unpack[ReadingOptions]) -> Array:
         """A label, a number or a ranking score for each row. With two classes and a `threshold`, the label is the
         positive class wherever that has at least this probability."""
         classes, judge = self.classes, self._judge(threshold)
@@ -89,14 +94,24 @@ class Model:
 
         return self._look_up(answer, data, options, Asked(means=judge.needs_means))
 
-    def predict_proba(self, data: Any, **options: Any) -> Array:
+    def predict_proba(self, data: Any, **options: Unpack[ReadingOptions]) -> Array:
         """Rows x classes, in the order of `classes`."""
-        self._check_proba()
+        check_proba(self._file.header)
         return self._look_up(attrgetter("means"), data, options, Asked(means=True))
 
-    def apply(self, data: Any, **options: Any) -> Array:
+    def apply(self, data: Any, **options: Unpack[ReadingOptions]) -> Array:
         """Rows x trees: the `node` of the leaf that each row reaches."""
         return self._look_up(attrgetter("leaves"), data, options, Asked(leaves=True))
+
+    def explain(self, data: Any, **options: Unpack[ReadingOptions]) -> Explanation:
+        """SHAP values: what each column adds to each row's prediction, with the base value and their unit."""
+        header = self._file.header
+        job, costs = Scoring(header, Listing(data), options), self._explaining_costs()
+        with self._stream(job, "explain", Asked(), costs) as (stream, _):
+            explainer, reader = self._explainer, self._reader
+            results = stream.map(lambda batch: explainer(reader(batch)).transpose(2, 0, 1))
+            form = np.empty((0, len(header.features), len(explainer.base)))
+            return explainer.explanation(stream.gather(results, form))
 
     def predict_to(
         self,
@@ -104,42 +119,39 @@ class Model:
         out: PathLike,
         keep: Sequence[str] | None = None,
         proba: bool = False,
+        explain: bool = False,
         threshold: float | None = None,
-        **options: Any,
+        **options: Unpack[ReadingOptions],
     ) -> None:
-        """Stream the columns `keep`, `prediction` and, with `proba`, `proba_<class>` to a .parquet or .csv file."""
+        """Stream the columns `keep` and `prediction` to a .parquet or .csv file. `proba` adds `proba_<class>`, and
+        `explain` adds `base_value` and `shap_<column>`."""
         listing, judge = Listing(data), self._judge(threshold)
-        as_csv = predictions_are_csv(out, listing.paths)
-        keep = list(dict.fromkeys(Declaration("columns", "").check("keep", () if keep is None else keep)))
-        labels = None if self._target.levels is None else labels_of(self._target)
-        fields = {"prediction": pa.float64() if labels is None else labels.type}
-        if proba and labels is not None:
-            fields |= {f"proba_{name}": pa.float64() for name in self._target.level_names()}
-        for name in fields.keys() & keep:
-            raise OptionError(f"Cannot keep column {name!r}: the output has its own. Rename it, or do not keep it.")
-        if proba:
-            self._check_proba()
-        job = Scoring(self._file.header, listing, options, keep=keep, verbatim=as_csv)
-        kept = job.source.schema(keep)
-        schema = pa.schema([*kept, *fields.items()])
+        as_csv, outputs = predictions_are_csv(out, listing.paths), Outputs(self._file.header, keep, proba, explain)
+        job = Scoring(self._file.header, listing, options, keep=outputs.keep, verbatim=as_csv)
+        kept = job.source.schema(outputs.keep)
+        schema = pa.schema([*kept, *outputs.fields])
 
         def score(batch: Batch) -> pa.Table:
             reached = reach(batch)
-            outcomes = to_arrow(judge.answers(reached))
-            scores = [outcomes if labels is None else labels.take(outcomes)]
-            scores += map(to_arrow, reached.means.T) if proba else []
-            return pa.Table.from_arrays(batch.copy(kept) + scores, schema.names)
+            columns = batch.copy(kept) + outputs.predictions(judge.answers(reached), reached.means)
+            if explainer is not None:
+                columns += outputs.explanations(explainer.base, explainer(self._reader(batch)))
+            return pa.Table.from_arrays(columns, schema.names)
 
-        longest = 0 if labels is None else max(map(len, self._target.level_names()))
-        copied = sum(map(job.source.width, keep)) + longest + 8 * len(fields)
-        with self._stream(job, "predict", Asked(means=proba or judge.needs_means), Costs(result=copied)) as (
-            stream,
-            reach,
-        ):
+        costs = Costs(result=sum(map(job.source.width, outputs.keep)) + outputs.row_bytes)
+        if explain:
+            costs = costs.plus(self._explaining_costs())
+            job.progress.say(outputs.remark)
+        with self._stream(job, "predict", Asked(means=proba or judge.needs_means), costs) as (stream, reach):
+            explainer = self._explainer if explain else None
             write_predictions(stream.map(score), schema, out, as_csv, stream.share)
 
     def evaluate(
-        self, data: Any, threshold: float | None = None, report: PathLike | None = None, **options: Any
+        self,
+        data: Any,
+        threshold: float | None = None,
+        report: PathLike | None = None,
+        **options: Unpack[ReadingOptions],
     ) -> Any:
         """Compare predictions with the target column of `data`. Print the result, or read its attributes.
 
@@ -183,6 +195,28 @@ class Model:
             raise OptionError(f"There is no tree {tree}. The model has {self._shape.trees:,}, which count from 0.")
         return describe_model(self._file, tree, depth)
 
+    @overload
+    def export(self, format: Literal["onnx"]) -> bytes: ...
+
+    @overload
+    def export(
+        self,
+        format: Literal["sql", "dot", "json"],
+        table: str | None = None,
+        keep: Sequence[str] | None = None,
+        proba: bool = False,
+    ) -> str: ...
+
+    def export(
+        self, format: str, table: str | None = None, keep: Sequence[str] | None = None, proba: bool = False
+    ) -> str | bytes:
+        """The model as "sql", "dot" or "json" text, or as "onnx" bytes. What the format cannot hold exactly is
+        refused, or stated in a warning. SQL selects from `table`, and has `keep` and `proba` as `predict_to` does."""
+        contents, notes = export(self._file, format, table, keep, proba)
+        for note in notes:
+            warnings.warn(note, ExportWarning, stacklevel=2)
+        return contents
+
     def save(self, path: PathLike) -> None:
         """Write the model file. An older file at `path` is replaced only by a whole new one."""
         self._file.save(path)
@@ -193,25 +227,22 @@ class Model:
         checked = None if threshold is None else Declaration("number", "", most=1).check("threshold", threshold)
         return Judge(self._file.header, checked)
 
-    def _check_proba(self) -> None:
-        if self._target.levels is None:
-            raise OptionError("A model of regression or ranking has no probabilities. Ask for its predictions alone.")
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self._file)
+
+    def _explaining_costs(self) -> Costs:
+        return explaining_costs(self._file.header, is_ready="_explainer" in vars(self))
 
     @cached_property
     def _reader(self) -> Reader:
         return Reader(self._file.header)
 
-    def _look_up(self, answer: Callable[[Reached], Array], data: Any, options: dict[str, Any], asked: Asked) -> Array:
+    def _look_up(self, answer: Callable[[Reached], Array], data: Any, options: ReadingOptions, asked: Asked) -> Array:
         header = self._file.header
         job, form = Scoring(header, Listing(data), options), answer(walk(header, (), inputs_of(0, (), 0), asked))
         with self._stream(job, "predict", asked, Costs(result=8 * math.prod(form.shape[1:]))) as (stream, reach):
-            results = stream.map(lambda batch: answer(reach(batch)))
-            if job.source.tests:  # how many rows pass shows only at the end
-                return np.concatenate([form, *results])
-            result = np.empty((job.source.rows, *form.shape[1:]), form.dtype)
-            for answers in results:
-                result[stream.rows :][: len(answers)] = answers
-        return result
+            return stream.gather(stream.map(lambda batch: answer(reach(batch))), form)
 
     @contextmanager
     def _stream(
@@ -220,8 +251,8 @@ class Model:
         """With a function that walks a batch. Pages that the budget cannot hold are mapped from scratch, in turn."""
         header = self._file.header
         size, page = pages_bytes(header) * (self._pages is None), one_page_bytes(header)
-        held = own.model + size * (size <= page) + reader_bytes(header) * ("_reader" not in vars(self))
-        costs = Costs(own.working + walking_bytes(header, asked), own.result, held, page * (size > page))
+        held = size * (size <= page) + reader_bytes(header) * ("_reader" not in vars(self))
+        costs = own.plus(Costs(walking_bytes(header, asked), 0, held, page * (size > page)))
         with job.stream(costs, phase) as stream, ExitStack() as stack:
             if self._pages is None and size <= max(page, stream.store.room):
                 self._pages = list(make_pages(self._file, stream.store.room - size))

@@ -7,6 +7,7 @@ import numpy as np
 
 from rainforest.data.schema import Column, family
 from rainforest.model.file import ModelFile
+from rainforest.model.header import Header
 from rainforest.model.shape import Numbering
 from rainforest.model.table import node_table
 from rainforest.model.tree import Tree, join_stretches
@@ -28,21 +29,34 @@ class Rule(NamedTuple):
 
 def list_rules(file: ModelFile, number: int, max_depth: int | None, most_rules: int) -> Iterator[Rule]:
     """Depth first, down to `max_depth`; or else so many rules' worth of whole levels, and a node's largest branches."""
-    features, target = file.header.features, file.header.node_classes
     tree, was_inner = _top(file.stretches(range(number, number + 1)), max_depth, most_rules)
-    nodes = node_table(tree, file.header).drop_columns("value").to_pylist()
-    columns = {column.name: column for column in features}
-    classes, digits = None if target is None else target.level_names(), _digits(tree.values)
+    nodes, wording = node_table(tree, file.header).drop_columns("value").to_pylist(), Wording(file.header, tree.values)
     stack = [(0, "all rows")]
     while stack:
         number, condition = stack.pop()
-        node, values = nodes[number], tree.values[number]
-        branches = list(zip(node["children"] or (), _conditions(node, columns.get(node["feature"])), strict=True))
+        node, branches = nodes[number], wording.branches(nodes[number])
         if crowded := max_depth is None and len(branches) > MAX_BRANCHES:
             branches = sorted(sorted(branches, key=lambda own: -nodes[own[0]]["rows"])[:MAX_BRANCHES])
-        outcome = f"{values[0]:.{digits}g}" if classes is None else _chances(values, classes)
-        yield Rule(node["depth"], condition, outcome, node["rows"], crowded or bool(was_inner[number] and not branches))
+        goes_on = crowded or bool(was_inner[number] and not branches)
+        yield Rule(node["depth"], condition, wording.outcome(tree.values[number]), node["rows"], goes_on)
         stack += reversed(branches)
+
+
+class Wording:
+    """For some nodes, which have these values."""
+
+    def __init__(self, header: Header, values: Array, most_categories: int | None = MAX_CATEGORIES) -> None:
+        self._columns, self._most_categories = {column.name: column for column in header.features}, most_categories
+        self._classes = header.node_classes.level_names() if header.node_classes else None
+        self._digits = _digits(values)
+
+    def branches(self, node: dict[str, Any]) -> list[tuple[int, str]]:
+        """Each child of a row of `node_table`, and its condition."""
+        conditions = _conditions(node, self._columns.get(node["feature"]), self._most_categories)
+        return list(zip(node["children"] or (), conditions, strict=True))
+
+    def outcome(self, values: Array) -> str:
+        return f"{values[0]:.{self._digits}g}" if self._classes is None else _chances(values, self._classes)
 
 
 def _top(whole: Iterator[Tree], max_depth: int | None, most_nodes: int) -> tuple[Tree, Array]:
@@ -60,7 +74,7 @@ def _top(whole: Iterator[Tree], max_depth: int | None, most_nodes: int) -> tuple
     return tree.only(depths <= depth, inner & (depths < depth)), inner
 
 
-def _conditions(node: dict[str, Any], column: Column | None) -> list[str]:
+def _conditions(node: dict[str, Any], column: Column | None, most_categories: int | None) -> list[str]:
     """One for each child."""
     if column is None:
         return []
@@ -68,7 +82,7 @@ def _conditions(node: dict[str, Any], column: Column | None) -> list[str]:
     if len(node["children"]) > 2:
         tests = [f"{name} = {_quoted(category)}" for category in node["categories"]] + [""] * node["saw_missing"]
     elif column.levels is not None:
-        tests = [_is_among(name, node[side]) for side in ("categories", "right_categories")]
+        tests = [_is_among(name, node[side], most_categories) for side in ("categories", "right_categories")]
     elif node["exact_threshold"] is None:
         tests = [f"{name} is not missing", ""]
     elif family(column.type) == "booleans":
@@ -82,11 +96,12 @@ def _conditions(node: dict[str, Any], column: Column | None) -> list[str]:
     ]
 
 
-def _is_among(name: str, categories: list[str]) -> str:
+def _is_among(name: str, categories: list[str], most: int | None) -> str:
     if len(categories) <= 1:
         return "".join(f"{name} = {_quoted(only)}" for only in categories)
-    more = f", and {len(categories) - MAX_CATEGORIES:,} more" if len(categories) > MAX_CATEGORIES else ""
-    return f"{name} in {{{', '.join(map(_quoted, categories[:MAX_CATEGORIES]))}{more}}}"
+    listed = categories[:most]
+    more = f", and {len(categories) - len(listed):,} more" * (len(categories) > len(listed))
+    return f"{name} in {{{', '.join(map(_quoted, listed))}{more}}}"
 
 
 def _chances(shares: Array, classes: list[str]) -> str:

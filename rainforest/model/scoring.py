@@ -1,7 +1,7 @@
 """One call that sends data down a model: the data, opened in the model's terms, and what was new in it."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -23,7 +23,7 @@ class Scoring:
         self,
         header: Header,
         data: Listing,
-        keywords: dict[str, Any],
+        keywords: Mapping[str, Any],
         labelled: bool = False,
         keep: Sequence[str] = (),
         verbatim: bool = False,
@@ -34,7 +34,7 @@ class Scoring:
         remembered = {name: value for name, value in header.options.items() if name in READING_OPTIONS}
         given = {name: value for name, value in keywords.items() if value is not None}
         self._options = Options.from_keywords(remembered | given, READING_OPTIONS)
-        self._progress = Progress(self._options.progress)
+        self.progress = Progress(self._options.progress)
         needed = [*header.features, *[header.target] * labelled]
         learned = {column.name: column for column in needed}
         queries = [header.options["query"]] * (labelled and header.options["query"] is not None)
@@ -48,7 +48,7 @@ class Scoring:
             lenient={*keep, *queries},
             inherited=remembered.keys() - given.keys(),
         )
-        self.source = open_source(data, wanted, self._options, self._progress)
+        self.source = open_source(data, wanted, self._options, self.progress)
         for name in keep:
             self.source.require(name, "keep")
         check_columns(self.source, needed)
@@ -71,10 +71,10 @@ class Scoring:
 
     @contextmanager
     def stream(self, costs: Costs, phase: str) -> Iterator[Stream]:
-        with open_stream(self.source, self.names, costs, self._options, self._progress, phase) as stream:
+        with open_stream(self.source, self.names, costs, self._options, self.progress, phase) as stream:
             yield stream
         if self.unseen:
-            self._progress.say(
+            self.progress.say(
                 f"{counted(self.unseen, 'row')} of {stream.rows:,} had a category or a missing value that a node never "
                 "saw, and followed its heavier child."
             )

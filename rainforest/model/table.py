@@ -36,6 +36,7 @@ def node_table(tree: Tree, header: Header) -> pa.Table:
         "right_categories": _categories(tree, features, RIGHT),
         "missing": _pick(["left", "right"], missing, children != 2),
         "missing_child": to_arrow(firsts + missing, nulls=leaf),
+        "unseen_child": to_arrow(firsts + unseen, nulls=leaf),
         "saw_missing": to_arrow(nodes["missing"] != UNSEEN, nulls=leaf),
         "rows": to_arrow(nodes["rows"]),
         "weight": to_arrow(nodes["weight"]),

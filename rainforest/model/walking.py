@@ -11,7 +11,7 @@ from rainforest.data.keys import Keys
 from rainforest.model.header import Header
 from rainforest.model.pages import BRANCHES, MIXED_LEAF, ORDERED, Page
 from rainforest.model.tree import UNSEEN
-from rainforest.runtime.arrays import CACHE_LINE, Array, allocate, batches
+from rainforest.runtime.arrays import CACHE_LINE, Array, Record, allocate, batches
 from rainforest.runtime.intrinsics import prefetch
 from rainforest.runtime.jit import kernel, part
 from rainforest.runtime.memory import breathe
@@ -180,21 +180,29 @@ def _step(page: Page, inputs: Inputs, tile: Tile, count: int, unseen: Array) -> 
         node, row = tile.nodes[at], tile.rows[at]
         step = page.steps[min(uint64(node), beyond)]
         is_inner = uint32(step["to_child"] != 0)
-        column = uint64(step["input"] * is_inner)
-        key = inputs.keys[column, row]
-        branch, is_new = uint32(key > step["threshold"]), False
-        if len(inputs.missing) and inputs.missing[column, row] & (is_inner > 0):
-            is_new = step["missing"] == UNSEEN
-            branch = uint32(page.details[node]["count"] if step["kind"] == BRANCHES else step["missing"])
-        elif ORDERED < step["kind"] <= BRANCHES:
-            named = page.categories[page.details[node]["start"] :][: page.details[node]["count"]]
-            place = last_at_most(named, key << 1 | 1)
-            branch, is_new = uint32(place if step["kind"] == BRANCHES else named[place] & 1), named[place] >> 1 != key
+        branch, is_new = branch_of(page, inputs, node, step, row)
         if is_new:
-            branch, unseen[row] = page.details[node]["heaviest"], True
+            unseen[row] = True
         reached = uint32(node + step["to_child"] + branch * is_inner)
         tile.nodes[at], tile.moved[at] = reached, is_inner
         prefetch(page.steps, reached)
+
+
+@part
+def branch_of(page: Page, inputs: Inputs, node: int, step: Record, row: int) -> tuple[int, bool]:
+    """With whether the node never saw the row's value. At a leaf the branch is arbitrary."""
+    is_inner = step["to_child"] != 0
+    column = uint64(step["input"] * is_inner)
+    key = inputs.keys[column, row]
+    branch, is_new = uint32(key > step["threshold"]), False
+    if len(inputs.missing) and inputs.missing[column, row] & is_inner:
+        is_new = step["missing"] == UNSEEN
+        branch = uint32(page.details[node]["count"] if step["kind"] == BRANCHES else step["missing"])
+    elif ORDERED < step["kind"] <= BRANCHES:
+        named = page.categories[page.details[node]["start"] :][: page.details[node]["count"]]
+        place = last_at_most(named, key << 1 | 1)
+        branch, is_new = uint32(place if step["kind"] == BRANCHES else named[place] & 1), named[place] >> 1 != key
+    return page.details[node]["heaviest"] if is_new else branch, is_new
 
 
 @part

@@ -265,5 +265,5 @@ def test_the_command_line(tmp_path):
     assert repr(model).startswith(f"Classification boosted model for y: {stats['best_iteration']} trees")
     assert "Tree 1, which adds to the log odds of c1" in model.describe(1, tree=1)
     model.evaluate(tmp_path / "new.parquet", report=tmp_path / "report.html")
-    assert "First tree" in (tmp_path / "report.html").read_text()
+    assert "Tree 0, which adds" in (tmp_path / "report.html").read_text()
     assert run(*command, "--out", "new.parquet", cwd=tmp_path)[0] == 1 and len(pq.read_table(tmp_path / "new.parquet"))

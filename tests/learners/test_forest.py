@@ -320,3 +320,12 @@ def test_the_command_line(tmp_path):
     model = rainforest.load(tmp_path / "model.rf")
     assert model.describe(1, tree=3).startswith("Classification forest for y: 4 trees, ")
     assert "There is no tree 4" in refusal(model.describe, tree=4)
+
+
+def test_a_light_class_is_drawn_less_often():
+    rng = np.random.default_rng(0)
+    columns = {"x": rng.random(4000), "y": np.arange(4000) % 2}
+    model = fit(columns, learner="forest", n_estimators=20, class_weight={0: 9, 1: 1})
+    roots = [node for node in model.nodes().to_pylist() if node["node"] == 0]
+    assert np.mean([own["probabilities"][0] for own in roots]) == pytest.approx(0.9, abs=0.01)
+    assert np.mean(model.predict({"x": rng.random(4000)}) == 0) > 0.9

@@ -121,6 +121,13 @@ def test_a_forest_keeps_a_budget_with_its_rows_and_its_trees_on_disk(tmp_path):
     assert peak_mib("evaluate", model, new, *budget) <= most
 
 
+def test_explaining_keeps_the_budget(tmp_path):
+    data = write_shards(numbers(400_000, 40, classes=3), tmp_path / "data")
+    fit(data, max_depth=4).save(tmp_path / "model.rf")
+    flags = "--explain", "--out", tmp_path / "out.parquet", "--memory", f"{BUDGET_MIB}MiB"
+    assert peak_mib("predict", tmp_path / "model.rf", data, *flags) <= BUDGET_MIB
+
+
 def test_boosting_keeps_a_budget_with_its_scores_on_disk(tmp_path):
     table, most = numbers(1_500_000, 6, classes=8), 315  # the scores alone take 92 MiB
     data, model = write_shards(table, tmp_path / "data", row_group_size=250_000), tmp_path / "model.rf"

@@ -10,6 +10,7 @@ import pyarrow as pa
 from rainforest.data.schema import plain_type
 from rainforest.data.sources.conditions import Condition, parse_conditions
 from rainforest.data.sources.files import File, find_files, for_each_file, public_name
+from rainforest.data.sources.matrix import Matrix, open_matrix
 from rainforest.data.sources.parquet import is_parquet, read_footer
 from rainforest.data.sources.partitions import Partitions
 from rainforest.data.sources.pieces import Opened, Shard
@@ -57,11 +58,11 @@ def open_source(listing: Listing, wanted: Wanted, options: Options, progress: Pr
     found: list[tuple[Opened, dict[str, pa.Array]]] = []
     for entry in listing.entries:
         if entry.files is None:
-            found.append((open_table(entry.given, wanted), {}))
+            found.append((open_matrix(own) if isinstance(own := entry.given, Matrix) else open_table(own, wanted), {}))
         elif all(file in opened and opened[file] is None for file in entry.files):
             raise _no_data(entry)
         else:
-            found += [(own, partitions.keys_of(file)) for file in entry.files if (own := opened.get(file))]
+            found += [(shard, partitions.keys_of(file)) for file in entry.files if (shard := opened.get(file))]
     if not found:
         raise _no_data(listing.entries[0])
     source = _assemble([own for own in found if own[0].reader.rows] or found[:1], files, notes, unnamed)

@@ -51,21 +51,27 @@ class TableShard:
 
 def open_table(data: Any, wanted: Wanted) -> Opened:
     """A column that is not wanted becomes one of nulls, which take no memory."""
-    columns, index = _columns_of(data)
+    columns, index = columns_of(data)
     names = [str(name) for name, _ in columns]
     check_names(names, ORIGIN)
-    arrays = []
-    for name, (_, values) in zip(names, columns, strict=True):
-        with _converting(f"column {name!r}"):
-            arrays.append(_to_column(values) if wanted.includes(name) else pa.nulls(len(values)))
+    arrays = {
+        name: to_column(name, values, wanted.includes(name)) for name, (_, values) in zip(names, columns, strict=True)
+    }
     with _converting(ORIGIN):
-        table = pa.Table.from_arrays(arrays, names)
-    types = dict(zip(names, table.schema.types, strict=True))
-    widths = {name: table[name].nbytes / max(len(table), 1) for name in names if not pa.types.is_primitive(types[name])}
-    return Opened(TableShard(table), types, widths, indexes=index)
+        table = pa.Table.from_arrays(list(arrays.values()), names)
+    return Opened(TableShard(table), {name: own.type for name, own in arrays.items()}, widths_of(arrays), indexes=index)
 
 
-def _columns_of(data: Any) -> tuple[list[tuple[Any, Any]], list[str]]:
+def to_column(name: str, values: Any, is_wanted: bool = True) -> pa.ChunkedArray:
+    with _converting(f"column {name!r}"):
+        return _converted(values if is_wanted else pa.nulls(len(values)))
+
+
+def widths_of(columns: dict[str, pa.ChunkedArray]) -> dict[str, float]:
+    return {name: own.nbytes / max(len(own), 1) for name, own in columns.items() if not pa.types.is_primitive(own.type)}
+
+
+def columns_of(data: Any) -> tuple[list[tuple[Any, Any]], list[str]]:
     if isinstance(data, Mapping):
         return list(data.items()), []
     if hasattr(data, "iloc") and hasattr(data, "columns"):  # pandas would convert all columns, or none
@@ -83,14 +89,12 @@ def _columns_of(data: Any) -> tuple[list[tuple[Any, Any]], list[str]]:
     return list(zip(table.column_names, table.columns, strict=True)), index_columns(table.schema)
 
 
-def _to_column(values: Any) -> pa.ChunkedArray:
+def _converted(values: Any) -> pa.ChunkedArray:
     dtype = getattr(values, "dtype", None)
     if isinstance(values, str | bytes | Mapping | set | int | float) or getattr(values, "ndim", 1) != 1:
         raise TypeError("it is no list of values")
-    if (
-        hasattr(values, "cat") and hasattr(values, "iloc") and hasattr(values.cat.categories, "left")
-    ):  # the intervals of pandas' `cut`
-        values = values.astype(str).where(values.notna())
+    if hasattr(values, "cat") and hasattr(values, "iloc") and hasattr(values.cat.categories, "left"):
+        values = values.astype(str).where(values.notna())  # the intervals of pandas' `cut`
     if isinstance(dtype, np.dtype) and dtype.kind in "iufb" and not np.ma.isMaskedArray(values):
         column = to_arrow(np.asarray(values, dtype.newbyteorder("=")))  # a NaN can stay one
     elif hasattr(values, "__arrow_c_stream__") and not hasattr(values, "iloc"):

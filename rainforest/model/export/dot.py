@@ -1,0 +1,46 @@
+"""A model as a graph for Graphviz. Tests are exact. A node shows its value in short, and in full as a tooltip."""
+
+import itertools
+import textwrap
+from collections.abc import Iterator
+
+from rainforest.errors import counted, printable
+from rainforest.model.describe import is_ensemble, purpose, summarise
+from rainforest.model.rules import Wording
+from rainforest.model.table import node_table
+from rainforest.model.whole import Whole
+
+LINE_LETTERS = 50
+PIECE_LETTERS = 2000  # Graphviz refuses a long string, but joins short ones
+ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;", "\n": "\\n"})
+
+
+def write(whole: Whole) -> tuple[str, list[str]]:
+    return "".join(f"{line}\n" for line in _lines(whole)), []
+
+
+def _lines(whole: Whole) -> Iterator[str]:
+    header = whole.header
+    wording, nodes = Wording(header, whole.tree.values, most_categories=None), node_table(whole.tree, header)
+    yield f"digraph model {{\n  label={_quoted(summarise(header))}; labelloc=t; node [shape=box, style=rounded]"
+    for tree, (root, stop) in enumerate(itertools.pairwise([*whole.roots.tolist(), len(nodes)])):
+        title = f"Tree {tree}{purpose(header, tree)}" * is_ensemble(header)
+        yield f"  subgraph cluster_{tree} {{\n    label={_quoted(title)}; peripheries=0"
+        for node in nodes[root:stop].drop_columns("value").to_pylist():
+            values, name = whole.tree.values[root + node["node"]], f"n{tree}_{node['node']}"
+            label = _quoted(wording.outcome(values), counted(node["rows"], "row"))
+            yield f"    {name} [label={label}, tooltip={_quoted(', '.join(map(repr, values.tolist())))}]"
+            for child, condition in wording.branches(node):
+                yield f"    {name} -> n{tree}_{child} [label={_quoted(*_wrapped(condition))}]"
+        yield "  }"
+    yield "}"
+
+
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(printable(text), LINE_LETTERS, drop_whitespace=False, break_on_hyphens=False)
+
+
+def _quoted(*lines: str) -> str:
+    text = "\n".join(map(printable, lines))
+    pieces = (text[at : at + PIECE_LETTERS] for at in range(0, max(len(text), 1), PIECE_LETTERS))
+    return " + ".join(f'"{piece.translate(ESCAPES)}"' for piece in pieces)
