@@ -1,4 +1,4 @@
-"""Exact decision trees from data on disk, within a memory budget.
+"""Exact decision trees, forests and boosting from data on disk, within a memory budget.
 
 model = rainforest.train("trips/", target="tipped", max_depth=12)
 print(model.evaluate("holdout.parquet"))

@@ -114,8 +114,8 @@ class Declaration:
                 return tuple(map(str, sorted(value) if isinstance(value, set | frozenset) else value))
             case "folder" if isinstance(value, str | os.PathLike) and "://" not in os.fspath(value):
                 return os.fspath(value)
-            case "flag" if isinstance(value, bool):
-                return value
+            case "flag" if isinstance(_plain(value) if getattr(value, "ndim", 0) == 0 else None, bool):
+                return bool(value)
             case "size" if (is_number or isinstance(value, str)) and 1 <= (size := _bytes_in(value)) < 2**62:
                 return int(size)
             case "scheduler" if (isinstance(value, str) and value) or hasattr(value, "scheduler_info"):

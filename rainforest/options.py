@@ -42,7 +42,13 @@ TUNABLE_OPTIONS = (
 )
 CLASS_METRICS, NUMBER_METRICS = ("log_loss", "accuracy", "auc", "average_precision", "f1"), ("rmse", "mae", "r2")
 METRICS = (*CLASS_METRICS, *NUMBER_METRICS, "ndcg")
-EXPORT_FORMATS = ("sql", "onnx", "dot", "json")
+LOSSES = ("log_loss", "rmse", "mae")  # of the other metrics, more is better
+EXPORT_FORMATS = {  # with the options of each
+    "sql": ("table", "keep", "proba", "threshold"),
+    "onnx": ("threshold",),
+    "dot": ("tree", "max_depth"),
+    "json": (),
+}
 READING_OPTIONS = (*DATA_OPTIONS, *WORK_OPTIONS)
 
 
@@ -154,7 +160,7 @@ class Options:
     )
     subsample: float | None = _option(None, "share", "The share of the rows that each boosted tree draws. Default: 1.")
     l2_regularization: float | None = _option(
-        None, "number", "Draws boosted leaves towards 0. Default: the mean weight of a row, so 1 with no weights.",
+        None, "number", "Draws boosted leaves towards 0. Default: the geometric mean of the weights, or else 1.",
         most=1e30,
     )  # fmt: skip
     ordinal: bool | None = _option(

@@ -10,15 +10,17 @@ from tables import as_read, fit, saved_bytes, write_shards
 from rainforest.data import blocks, dataset, outline, survey
 from rainforest.data.text import scan, shard
 from rainforest.grow import limits, spies, stage
-from rainforest.learners import setup, training
-from rainforest.runtime.jit import compile_all
+from rainforest.learners import rehearsal, setup, training
+from rainforest.options import Options
+from rainforest.runtime.kits import compile_kits
 
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
 def pytest_configure():
     """Compile once for all processes, and before any test scales the engine down or starts a job with a budget."""
-    compile_all(training.rehearse)
+    compile_kits(rehearsal.kits_for([Options(learner="forest"), Options(learner="boost")], training.train))
+    fit({"x": [0], "y": [0]}).explain({"x": [0]})
 
 
 @pytest.fixture

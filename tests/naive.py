@@ -280,7 +280,8 @@ class BoostOracle:
         table, weights = table.filter(weights > 0), weights[weights > 0]
         self.weights = weights if np.ptp(weights) else np.ones(len(weights))
         self.features = {name: read_feature(table[name], False) for name in model.features}
-        self.l2 = self.weights.mean() if options["l2_regularization"] is None else options["l2_regularization"]
+        stated = options["l2_regularization"]
+        self.l2 = np.exp(np.log(self.weights).mean()) if stated is None else stated
         self.nodes, self.targets = model.nodes().to_pylist(), np.array(table[model.target])
         self.kind = "identity"
         if options["task"] != "regression":

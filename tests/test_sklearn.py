@@ -125,3 +125,18 @@ model.export("sql"), model.describe()
 assert not {"sklearn", "onnx", "pandas", "distributed"} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_a_class_with_no_weight_keeps_its_column():
+    x, y = np.arange(90.0)[:, None], np.repeat(["a", "b", "c"], 30)
+    estimator = ours.DecisionTreeClassifier().fit(x, y, sample_weight=y != "a")
+    assert estimator.classes_.tolist() == ["a", "b", "c"] and estimator.predict_proba([[75]]).tolist() == [[0, 0, 1]]
+
+
+def test_every_column_is_used_and_explained():
+    frame = pd.DataFrame({"Unnamed: 0": np.arange(90), "few": pd.arrays.SparseArray(np.zeros(90))})
+    frame["code"] = pd.Categorical(np.arange(90) % 3)
+    estimator = ours.RandomForestRegressor(3, bootstrap=np.False_, categorical_features="from_dtype")
+    found = estimator.fit(frame, np.arange(90) // 45).explain(frame)
+    assert (found.values[:, 0] + found.base_value).round(9).tolist() == [0] * 45 + [1] * 45
+    assert estimator.model_.options["categorical"] == ["code"]

@@ -39,6 +39,7 @@ from rainforest.splits.sums import ABOVE, LANES, ROWS, WEIGHT, add, copy
 KEPT_PASSES = 3  # the histograms that wait, in those of a pass
 LEAST_SHARED_SUMS = 100_000  # fewer are searched sooner than a thread wakes
 NO_NODE = NO_SLOT = -1
+COUNTED, SIBLING, SLOT, PARENT_SLOT = range(4)  # positions in a row of families
 
 
 class Nodes(NamedTuple):
@@ -99,13 +100,13 @@ class BinnedGrower:
         while wanted := queue.wanted(self._most_parents):
             children = self._split(wanted, is_last=queue.left == 1)
             for number, entry in enumerate(wanted):
-                queue.opened(entry[-1], children[2 * number] + children[2 * number + 1])
+                queue.opened(entry.node, children[2 * number] + children[2 * number + 1])
         self._likely_gain = 0.0 if queue.left else queue.least_gain
         return self._finished(queue.taken)
 
     def _split(self, wanted: list[Entry], is_last: bool) -> list[list[Entry]]:
         """Give these nodes their children, and search those. Returns each child's entry, if it has one."""
-        job, parents, born = self._job, np.array([entry[-1] for entry in wanted]), 1 + 2 * len(self._first_children)
+        job, parents, born = self._job, np.array([entry.node for entry in wanted]), 1 + 2 * len(self._first_children)
         if len(self._nodes.sums) < born + 2 * len(parents):
             self._nodes = Nodes(*(np.resize(own, (2 * born + 2 * len(parents), *own.shape[1:])) for own in self._nodes))
         _make_children(self._nodes, parents, born)
@@ -137,7 +138,7 @@ class BinnedGrower:
 
     def _search(self, counted: Array, families: list[Family]) -> None:
         job = self._job
-        table = np.array([(own.counted, self._hold(own), own.sibling, own.parent_slot) for own in families])
+        table = np.array([(own.counted, own.sibling, self._hold(own), own.parent_slot) for own in families])
         self._held |= {own.sibling: own.parent_slot for own in families if own.sibling != NO_NODE}
         hands = min(len(self._desks), len(families), -(-counted.size // LEAST_SHARED_SUMS))
         shares = [slice(len(table) * hand // hands, len(table) * (hand + 1) // hands) for hand in range(hands)]
@@ -149,7 +150,7 @@ class BinnedGrower:
 
         for own, named in zip(shares, self._crew.help(search_share, self._desks, shares), strict=True):
             if len(named):
-                self._keep_categories(table[own, ::2].ravel(), named)
+                self._keep_categories(table[own, [COUNTED, SIBLING]].ravel(), named)
 
     def _keep_categories(self, nodes: Array, named: Array) -> None:
         """Add to the tree's those that the tests of some nodes name."""
@@ -166,7 +167,7 @@ class BinnedGrower:
         gains = np.where(tests["gain"] == NO_GAIN, -np.inf, self._gains(tests)).tolist()
         least, entries = self._job.least_gain, []
         for gain, (depth, place_in_level, node) in zip(gains, places, strict=True):
-            entries.append([(-gain, depth, place_in_level, node)] if gain >= least else [])
+            entries.append([Entry(-gain, depth, place_in_level, node)] if gain >= least else [])
             if gain < least or depth + 1 == self._job.max_depth:
                 self._release(node)
         return entries
@@ -212,12 +213,12 @@ def _count_share(store: Store, blocks: list[Stored], job: Job, draw: Draw, order
     """Task: the histograms of some nodes, summed over a worker's blocks."""
     counted = allocate((len(order.nodes), order.cells.starts[-1], WIDTH), np.float64)
     counted.view(np.uint8).fill(0)
-    scratch = histograms.make_scratch()
+    tally = histograms.make_tally()
     for stored in blocks:
         breathe()
         block, (rows, ranges, _) = place(store, stored, job, draw, order.history)
         bands, slopes = store.get(f"bands-{stored.name}"), store.get(f"slopes-{stored.name}")
-        histograms.count(block.codes, bands, order.cells, slopes, rows, ranges[order.nodes], scratch, counted)
+        histograms.count(block.codes, bands, order.cells, slopes, rows, ranges[order.nodes], tally, counted)
         del block, bands, slopes  # before the next are mapped
     return counted
 
@@ -247,13 +248,13 @@ def _search(
     pool: Array,
     categories: Array,
 ) -> int:
-    """`families` has a counted node and its slot, then its sibling and their parent's. Returns the categories named."""
+    """Returns how many categories it named."""
     named = 0
     for number in range(len(families)):
         family = families[number]
-        for at in range(0, 2 if family[2] == NO_NODE else 4, 2):
-            node, histogram = family[at], counted[number] if at == 0 else pool[family[3]]
-            if at:
+        for at in range(COUNTED, SIBLING + (family[SIBLING] != NO_NODE)):
+            node, histogram = family[at], counted[number] if at == COUNTED else pool[family[PARENT_SLOT]]
+            if at == SIBLING:
                 _subtract(histogram.flat, counted[number].flat)
             test, total = nodes.tests[node], nodes.sums[node]
             test["gain"], test["first_category"], test["stop_category"] = NO_GAIN, named, named
@@ -261,8 +262,8 @@ def _search(
                 path, left = nodes.paths[node], nodes.lefts[node]
                 search(book, rules, histogram, total, path, desk, test, left, categories)
             named = test["stop_category"]
-        if family[1] != NO_SLOT and nodes.tests[family[0]]["gain"] != NO_GAIN:
-            copy(pool[family[1]].flat, counted[number].flat)
+        if family[SLOT] != NO_SLOT and nodes.tests[family[COUNTED]]["gain"] != NO_GAIN:
+            copy(pool[family[SLOT]].flat, counted[number].flat)
     return named
 
 

@@ -28,6 +28,7 @@ from rainforest.grow.trimming import to_best_leaves
 from rainforest.model.link import Link
 from rainforest.model.tree import LEAF, Tree, join_stretches
 from rainforest.options import Options
+from rainforest.runtime.arithmetic import LOG2_E, exps
 from rainforest.runtime.arrays import offsets
 from rainforest.runtime.team import Team
 from rainforest.splits.words import CURVATURE
@@ -46,6 +47,7 @@ class Booster:
         self._job, self._dataset, self._options, self._team = job, dataset, options, team
         self._stage = Stage(job, dataset.blocks, team, draw)
         self.link, self._weight = self._fit_constant(draw)
+        self._l2 = self._usual_weight(draw) if options.l2_regularization is None else options.l2_regularization
         self._binned = binned.BinnedGrower(job, team, self.stats) if binned.suits(job) else None
         self._sample = [put_block(team.store, "sample", dataset.sample)] if dataset.sample.rows else []
         self._set_out(draw)
@@ -68,7 +70,7 @@ class Booster:
 
     @property
     def loss(self) -> float:
-        """On the training rows, or on evenly spread ones of many."""
+        """On the training rows, or on a sample of many."""
         return self._findings.loss.value
 
     def close(self) -> None:
@@ -86,6 +88,13 @@ class Booster:
         grades = values_of(target.level_values()).astype(float).tolist() if self._options.learner == "rank" else ()
         weights = totals.astype(float) * (1 if shares is None else shares)
         return link_for(weights, bool(self._options.ordinal), tuple(grades)), float(totals.sum())
+
+    def _usual_weight(self, draw: Draw) -> float:
+        """The geometric mean, which one heavy row hardly moves."""
+        if self._dataset.heaviest is None:
+            return 1.0
+        bits = self._stage.total(partial(scores.weigh_rows, draw=draw), Mean.plus).value
+        return float(exps(np.array([bits / LOG2_E]))[0])
 
     def _set_out(self, draw: Draw) -> None:
         blocks, cells = self._dataset.blocks, self._binned.cells if self._binned else None
@@ -114,8 +123,8 @@ class Booster:
 
     def _grow(self) -> tuple[Tree, Steps | None]:
         """The next tree, and if its rows are already on their way to its leaves, the rest of that."""
-        draw, units, stated = self._turn.draw, self._turn.loss.units, self._options.l2_regularization
-        l2 = min((self._weight / self._dataset.rows if stated is None else stated) * units.curvature, GREATEST_L2)
+        draw, units = self._turn.draw, self._turn.loss.units
+        l2 = min(self._l2 * units.curvature, GREATEST_L2)
         job, root = replace(self._job, rules=self._job.rules._replace(l2=l2)), self._root.seeded(draw.seeds)
         root.scales["weight"], root.scales["target"] = units.curvature, units.slope / units.curvature
         root.scales["root_weight"], root.errors[:] = self._weight, self._findings.chance_gain.value

@@ -3,13 +3,20 @@
 import heapq
 import math
 from collections.abc import Sequence
-
-# Less its gain, then its depth and its place in that level, which settle ties as a breadth-first order does; its id.
-Entry = tuple[float, int, int, int]
+from typing import NamedTuple
 
 # Shares of the splits that are left. A node further down the queue is too likely to be overtaken, and all the more if
 # it gains less than the last tree's least split.
 LOOK_AHEAD, DOUBTFUL_LOOK_AHEAD = 0.5, 0.1
+
+
+class Entry(NamedTuple):
+    """The least comes first. Ties fall as in `trimming.to_best_leaves`: breadth first."""
+
+    negated_gain: float
+    depth: int
+    place_in_level: int
+    node: int
 
 
 class Queue:
@@ -26,21 +33,21 @@ class Queue:
 
     def wanted(self, most: int) -> list[Entry]:
         """The next nodes whose children should be searched. None are left once the tree is settled."""
-        while self.left and self._heap and self._heap[0][-1] in self._children:
-            loss, *_, node = self._pop(self._heap)
-            self.taken.add(node)
-            self.left, self.least_gain = self.left - 1, min(self.least_gain, -loss)
+        while self.left and self._heap and self._heap[0].node in self._children:
+            entry = self._pop(self._heap)
+            self.taken.add(entry.node)
+            self.left, self.least_gain = self.left - 1, min(self.least_gain, -entry.negated_gain)
         heap, wanted = self._heap.copy(), list[Entry]()
         for _ in range(self.left):
-            share = LOOK_AHEAD if heap and -heap[0][0] >= self._likely_gain else DOUBTFUL_LOOK_AHEAD
+            share = LOOK_AHEAD if heap and -heap[0].negated_gain >= self._likely_gain else DOUBTFUL_LOOK_AHEAD
             if not heap or len(wanted) >= min(most, share * self.left):
                 break
-            if (entry := self._pop(heap))[-1] not in self._children:
+            if (entry := self._pop(heap)).node not in self._children:
                 wanted.append(entry)
         return wanted
 
     def _pop(self, heap: list[Entry]) -> Entry:
         entry = heapq.heappop(heap)
-        for child in self._children.get(entry[-1], ()):
+        for child in self._children.get(entry.node, ()):
             heapq.heappush(heap, child)
         return entry

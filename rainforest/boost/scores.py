@@ -20,6 +20,7 @@ from rainforest.grow.job import Job
 from rainforest.model.link import Link
 from rainforest.runtime.arithmetic import LOG2_E, exact_sum, logs
 from rainforest.runtime.arrays import Array
+from rainforest.runtime.hashing import draws
 from rainforest.runtime.memory import breathe
 from rainforest.runtime.store import Store
 from rainforest.splits.histograms import Cells, to_bands
@@ -61,13 +62,15 @@ class Findings(NamedTuple):
     chance_gain: Mean  # what a split at random gains, if there are categories to discount
 
     def plus(self, other: "Findings") -> "Findings":
-        sizes = self.mass + other.mass, self.sizes + other.sizes
-        return Findings(self.loss.plus(other.loss), *sizes, self.chance_gain.plus(other.chance_gain))
+        mass, sizes = self.mass + other.mass, self.sizes + other.sizes
+        return Findings(self.loss.plus(other.loss), mass, sizes, self.chance_gain.plus(other.chance_gain))
 
 
 def weights_in(block: Block, draw: Draw) -> Array | None:
     """Each row's, with its class's; 0 if it is held out."""
-    factors = [*draw.weighed(block).weights, *(block.folds != draw.held_out)[: draw.held_out is not None]]
+    factors = list(draw.weighed(block).weights)
+    if draw.held_out is not None:
+        factors.append(block.folds[0] != draw.held_out)
     return reduce(np.multiply, factors).astype(np.float64, copy=False) if factors else None
 
 
@@ -92,12 +95,18 @@ def weigh_targets(store: Store, blocks: list[Stored], draw: Draw, classes: int) 
     return reduce(np.add, (totals(block) for _, block in _blocks(store, blocks)))
 
 
+def weigh_rows(store: Store, blocks: list[Stored], draw: Draw) -> Mean:
+    """Task: the mean of the weights' logarithms, to base 2."""
+    weights = (weights_in(block, draw) for _, block in _blocks(store, blocks))
+    return reduce(Mean.plus, (Mean.of(logs(own[own > 0]), None) for own in weights if own is not None), Mean())
+
+
 def set_out(
     store: Store, blocks: list[Stored], link: Link, draw: Draw, cells: Cells | None, firsts: dict[str, int], stride: int
 ) -> None:
     """Task: start the scores. `firsts` has each block's first row number; one row in `stride` is watched."""
     for name, block in _blocks(store, blocks):
-        weights, watched = weights_in(block, draw), np.arange(-firsts.get(name, 0) % stride, block.rows, stride)
+        weights, watched = weights_in(block, draw), _one_in_each(stride, firsts.get(name, 0), block.rows)
         watched = watched if weights is None else watched[weights[watched] > 0]
         store.put(f"lesson-{name}", Lesson(np.empty(0) if weights is None else weights, watched))
         for output, base in enumerate(link.base):
@@ -118,10 +127,17 @@ def clear(store: Store, blocks: list[Stored], outputs: int) -> None:
             store.drop(f"{kind}-{stored.name}")
 
 
+def _one_in_each(stride: int, first: int, rows: int) -> Array:
+    """Places in a block. They are random, since the order of the rows may have a period."""
+    strides = np.arange(first // stride, (first + rows) // stride + 1)
+    places = strides * stride + draws(strides) % stride - first
+    return places[(places >= 0) & (places < rows)]
+
+
 def _blocks(store: Store, blocks: list[Stored]) -> Iterator[tuple[str, Block]]:
     for stored in blocks:
         breathe()
-        yield stored.name, store.get(f"block-{stored.name}")
+        yield stored.name, store.get(stored.block)
 
 
 def _take_turn(store: Store, name: str, block: Block, turn: Turn) -> Findings:
@@ -133,8 +149,8 @@ def _take_turn(store: Store, name: str, block: Block, turn: Turn) -> Findings:
     lesson, outputs = store.get(f"lesson-{name}"), range(len(turn.link.base))
     loss, norms, chance_gain = Mean(), np.empty(0), Mean()
     if turn.loss.output == 0:
-        watched = np.stack([scores_of(output)[lesson.watched] for output in outputs], axis=1)
-        loss = _watched_loss(block, lesson, watched, turn)
+        watched_scores = np.stack([scores_of(output)[lesson.watched] for output in outputs], axis=1)
+        loss = _watched_loss(block, lesson, watched_scores, turn)
     if turn.loss.kind == SOFTMAX and turn.loss.output == 0:  # all a round's trees start from the same probabilities
         greatest, odds = reduce(np.maximum, map(scores_of, outputs)), np.zeros(block.rows)
         for output in outputs:

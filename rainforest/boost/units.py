@@ -16,9 +16,10 @@ from rainforest.splits.words import CURVATURE_BITS, SLOPE, SLOPE_BITS
 USUAL_SHARE = 0.97  # of the rows
 FINE_BITS = (28, 28)  # more than a float32 has, to serve the smaller rows too
 PACKED_BITS = (SLOPE_BITS, CURVATURE_BITS)
-SIZES = 64
-SHED_BITS = 16
-MOST_EXPONENT = 600
+LEAST_MEDIAN_BITS = 6  # even if the larger rows can then no longer be packed
+SIZES = 64  # in bits, that are told apart
+SHED_BITS = 16  # when a sum overflows, by who knows how much
+MOST_EXPONENT = 600  # for slopes that are all 0
 
 
 class Units(NamedTuple):
@@ -33,12 +34,14 @@ def tally_sizes(slopes: Array) -> Array:
 
 def suited(units: Units, sizes: Array, masses: tuple[float, float], bits: tuple[int, int]) -> Units:
     """Units in which usual rows take so many bits, or one fewer. In the old ones, no sum is greater than its mass."""
-    usual = (sizes.cumsum(axis=1) < USUAL_SHARE * sizes[SLOPE].sum()).sum(axis=1).tolist()
-    return Units(*map(_suited, units, usual, masses, bits))
+    totals, rows = sizes.cumsum(axis=1), sizes[SLOPE].sum()
+    usual, median = ((totals < share * rows).sum(axis=1) for share in (USUAL_SHARE, 0.5))
+    shifts = np.maximum(bits - usual, np.minimum(LEAST_MEDIAN_BITS - median, FINE_BITS - usual))
+    return Units(*map(_shifted, units, shifts.tolist(), masses))
 
 
-def _suited(unit: float, usual_bits: int, mass: float, bits: int) -> float:
+def _shifted(unit: float, wanted: int, mass: float) -> float:
     if mass >= 2.0**SUM_BITS:
         return unit / 2**SHED_BITS
-    shift = min(bits - usual_bits, max(SUM_BITS - 1 - math.frexp(mass)[1], 0), MOST_EXPONENT - math.frexp(unit)[1])
+    shift = min(wanted, max(SUM_BITS - 1 - math.frexp(mass)[1], 0), MOST_EXPONENT - math.frexp(unit)[1])
     return unit if shift in (0, 1) else math.ldexp(unit, shift)

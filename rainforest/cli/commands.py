@@ -5,6 +5,7 @@ import json
 import signal
 import sys
 import warnings
+from pathlib import Path
 from typing import Any
 
 import click
@@ -167,19 +168,23 @@ def describe(model: str, max_depth: int | None, tree: int) -> None:
 
 @cli.command()
 @model_argument
-@click.option("--format", "kind", required=True, metavar=f"[{'|'.join(EXPORT_FORMATS)}]", help="What to write.")
+@click.option("--format", "kind", metavar=f"[{'|'.join(EXPORT_FORMATS)}]", help="Default: the ending of --out.")
 @click.option("--out", required=True, metavar="FILE", help="The file to write, or - for standard output.")
 @click.option("--table", metavar="NAME", help="For sql: the table to select from. Default: data.")
 @proba_option
 @keep_option
+@threshold_option
+@click.option("--tree", type=int, help="For dot: only this tree, counting from 0.")
+@click.option("--max-depth", type=int, help="For dot: the deepest level to draw.")
 def export(model: str, kind: Any, out: str, **flags: Any) -> None:
     """Write a model as SQL, ONNX, DOT or JSON."""
     from rainforest.data.writing import check_output
 
+    kind = kind or Path(out).suffix[1:].lower()
     if out != "-":
         check_output(out, [model], lambda _: False)
     with warnings.catch_warnings(record=True, action="always", category=ExportWarning) as notes:
-        exported: str | bytes = rainforest.load(model).export(kind, **flags)
+        exported: str | bytes = rainforest.load(model).export(kind, **flags | {"keep": flags["keep"] or None})
     contents = exported.encode() if isinstance(exported, str) else exported
     if out == "-":
         click.echo(contents, nl=False)

@@ -23,6 +23,11 @@ class Stored(NamedTuple):
     name: str
     rows: int
 
+    @property
+    def block(self) -> str:
+        """Its block's name in the store."""
+        return f"block-{self.name}"
+
 
 class Block(NamedTuple):
     """Each array is columns x rows. A part that the job lacks has no columns."""

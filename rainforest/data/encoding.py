@@ -112,7 +112,7 @@ class Encoded(NamedTuple):
 def encode_draft(store: Store, order: Order, recipe: Recipe) -> tuple[Block, Encoded]:
     """Task: replace a stored draft by its block. Returns its rows in the sample too."""
     block = _to_block(store.get(f"draft-{order.draft.name}"), order.first_row, recipe)
-    spilled_bytes = store.put(f"block-{order.draft.name}", block)
+    spilled_bytes = store.put(order.draft.block, block)
     encoded = Encoded(
         np.bincount(block.labels.ravel(), minlength=len(recipe.target.levels or ())),
         (float(block.targets.min()), float(block.targets.max())) if block.targets.size else (0.0, 0.0),

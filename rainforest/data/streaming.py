@@ -17,6 +17,7 @@ from rainforest.runtime.arrays import Array
 from rainforest.runtime.budget import LEAST_SHARE, Need
 from rainforest.runtime.hiring import open_team
 from rainforest.runtime.jit import announcing_compilation
+from rainforest.runtime.kits import Kits
 from rainforest.runtime.progress import Progress
 from rainforest.runtime.scratch import no_scratch
 from rainforest.runtime.store import Lost, Store
@@ -88,7 +89,13 @@ class Stream:
 
 @contextmanager
 def open_stream(
-    source: Source, names: list[str], costs: Costs, options: Options, progress: Progress, phase: str
+    source: Source,
+    names: list[str],
+    costs: Costs,
+    options: Options,
+    progress: Progress,
+    phase: str,
+    kits: Kits | None = None,
 ) -> Iterator[Stream]:
     row_bytes = max(_row_bytes(source, names, costs) / BATCH, costs.result * AHEAD / RESULTS)
     share = max(LEAST_SHARE, int(MIN_BLOCK_ROWS * row_bytes))
@@ -99,8 +106,8 @@ def open_stream(
     if source.rows <= min(MIN_SHARED_ROWS, costs.most_rows):
         options = replace(options, n_jobs=1)
     with (
-        open_team(options, need) as team,
         announcing_compilation(progress.say_once),
+        open_team(options, need, kits) as team,
         progress.phase(phase, source.rows),
     ):
         try:

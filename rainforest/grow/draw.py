@@ -89,7 +89,7 @@ def poisson_tails(rates: Array) -> Array:
 
 def count_drawn(store: Store, stored: Stored, draw: Draw, classes: int) -> Array:
     """Task: for each tree, the rows of each class that are drawn from a block; for regression, their one count."""
-    block = store.get(f"block-{stored.name}")
+    block = store.get(stored.block)
     labels = block.labels[0] if classes else np.zeros(block.rows, np.uint16)
     drawn = (draw.only(slice(tree, tree + 1)).counts(block)[0] > 0 for tree in range(len(draw.seeds)))
     return np.array([np.bincount(labels[own], minlength=classes or 1) for own in drawn])

@@ -100,7 +100,7 @@ class Stage:
 def put_block(store: Store, name: str, block: Block) -> Stored:
     stored = Stored(store.site, name, block.rows)
     _drop(store, [stored], ALL_ROWS)  # a killed worker may have left a placement of this name
-    store.put(f"block-{name}", block)
+    store.put(stored.block, block)
     return stored
 
 
@@ -137,7 +137,7 @@ def place(
     store: Store, stored: Stored, job: Job, draw: Draw, history: Sequence[Routes], keep: bool = True
 ) -> tuple[Block, Placement]:
     """A block, and which nodes its rows are now in."""
-    block, name = store.get(f"block-{stored.name}"), f"placement-{stored.name}"
+    block, name = store.get(stored.block), f"placement-{stored.name}"
     try:
         placement = store.borrow(name)
     except Lost:
@@ -152,8 +152,10 @@ def place(
 def _drop(store: Store, stored: Sequence[Stored], draw: Draw) -> None:
     """Blocks with their placements, or runs."""
     for own in stored:
-        for name in (own.name, f"placement-{own.name}", *[f"block-{own.name}"] * (not draw.shared)):
-            store.drop(name)
+        store.drop(own.name)
+        store.drop(f"placement-{own.name}")
+        if not draw.shared:
+            store.drop(own.block)
 
 
 def _deal(blocks: list[Stored], crew: Crew) -> list[list[Stored]]:

@@ -67,7 +67,7 @@ def _make_sheet(store: Store, _: str, blocks: list[Stored], form: Block) -> None
     rows, start = sum(stored.rows for stored in blocks), 0
     whole = Block(*(allocate_scattered((len(array), rows), array.dtype) for array in form))
     for stored in blocks:
-        for out, array in zip(whole, store.fetch(stored.site, f"block-{stored.name}"), strict=True):
+        for out, array in zip(whole, store.fetch(stored.site, stored.block), strict=True):
             out[:, start : start + stored.rows] = array
         start += stored.rows
     store.put(SHEET, sheet_of(whole))

@@ -12,22 +12,19 @@ from rainforest.data.folds import SHARE_FOLD
 from rainforest.data.schema import Column
 from rainforest.errors import DataError, counted
 from rainforest.grow.draw import Draw
-from rainforest.learners.settling import LOSSES
 from rainforest.learners.setup import Setup, set_up
-from rainforest.learners.validation import Validation
+from rainforest.learners.validation import GREATEST_SIZE, Validation
 from rainforest.model.evaluation import TITLES, spell_score
 from rainforest.model.file import ModelFile, write_model
 from rainforest.model.header import Header
 from rainforest.model.scoring import Scoring
 from rainforest.model.tree import Tree, UsedLevels
-from rainforest.options import Options
+from rainforest.options import LOSSES, Options
 from rainforest.runtime.checkpoint import Checkpoint
 from rainforest.runtime.progress import Progress
 from rainforest.runtime.scratch import Scratch
 from rainforest.runtime.store import Keeper, Lost, Store
 from rainforest.runtime.team import Team
-
-GREATEST_SIZE = 1e100  # of a target or a weight, so that their products are floats
 
 
 class BoostLearner:
@@ -135,7 +132,8 @@ class History:
         if self.metric is None:
             return f"{self.news(self.best)}."
         advice = " It may do better yet with more n_estimators." * (len(self.rounds) - self.best != self._patience)
-        return f"{self.news(self.best)}; the best of {counted(len(self.rounds), 'round')}, and the last kept.{advice}"
+        rounds = counted(len(self.rounds), "round")
+        return f"{self.news(self.best)}; the best of {rounds}, so the model ends there.{advice}"
 
 
 def _check_sizes(dataset: Dataset, options: Options) -> None:

@@ -134,7 +134,7 @@ def _add(one: Sums, other: Sums) -> Sums:
 
 def _try_fold(store: Store, stored: Stored, trial: Trial, fold: int) -> Sums:
     """Task: the sums of a block's held-out rows, and how many of them met something unseen."""
-    block = store.get(f"block-{stored.name}")
+    block = store.get(stored.block)
 
     def measure(batch: Block) -> Sums:
         reached = trial.reach(store, trial.inputs(batch))

@@ -52,17 +52,17 @@ def after_reading(outline: Outline, options: Options) -> Need:
     search = category_bytes(levels, outline.rows, layout)
     writing = 5 * spellings  # the copies that Arrow makes of a file's metadata
     bookkeeping = outline.rows * _draft_bytes(outline.roles) // BOOKKEEPING
-    ranking = LEAF_BYTES * min(options.max_leaf_nodes or 0, outline.rows)
+    leaf_bytes = LEAF_BYTES * min(options.max_leaf_nodes or 0, outline.rows)
     if options.is_boosted:  # the coordinator holds a whole tree
         leaves = min(options.max_leaf_nodes or MOST_LEAVES, 2 ** min(options.max_depth or 64, 64), outline.rows)
-        ranking = leaves * (BOOSTED_LEAF_BYTES + step_bytes(len(outline.kept), levels, layout, rules))
+        leaf_bytes = leaves * (BOOSTED_LEAF_BYTES + step_bytes(len(outline.kept), levels, layout, rules))
     searching = max(search, writing) + bookkeeping
     share = max(Need.share, 2 * most_children(levels, rules) * step_bytes(len(outline.kept), levels, layout, rules))
     return Need(
         share,
-        tables=Need.tables // 2 + tables + ranking,
+        tables=Need.tables // 2 + tables + leaf_bytes,
         searching=searching,
-        cause=" with its max_leaf_nodes" if ranking > tables else " with its categories" * bool(levels),
+        cause=" with its max_leaf_nodes" if leaf_bytes > tables else " with its categories" * bool(levels),
     )
 
 

@@ -46,7 +46,7 @@ def out_of_bag(
 
 def _try_block(store: Store, stored: Stored, trial: Trial, draw: Draw, share: float, donors: Inputs | None) -> Sums:
     """Task: the sums of a share of a block's rows as they are, and then with each column permuted."""
-    block, seed = store.get(f"block-{stored.name}"), draw.seeds[0]
+    block, seed = store.get(stored.block), draw.seeds[0]
 
     def measure(batch: Block) -> Sums:
         def score(inputs: Inputs) -> Errors | Count | None:
@@ -92,4 +92,4 @@ def _sample(dataset: Dataset, seed: int, team: Team) -> Block:
 
 
 def _take(store: Store, order: tuple[Stored, Array]) -> Block:
-    return store.get(f"block-{order[0].name}").take(order[1])
+    return store.get(order[0].block).take(order[1])

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from rainforest.errors import DataError
-from rainforest.learners.settling import LOSSES
 from rainforest.model.evaluation import TITLES, Evaluation, aligned, json_ready, spell_score
 from rainforest.model.markup import panel, table
 from rainforest.model.metrics import mean_of
 from rainforest.model.model import Model
+from rainforest.options import LOSSES
 
 COUNTS = ("rows", "rows_skipped", "rows_unseen", "confusion", "queries", "queries_skipped")
 

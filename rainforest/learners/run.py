@@ -1,6 +1,6 @@
 """One call that learns from data, which may take more than one team. Blocks are only a cache, so each loads them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -16,6 +16,7 @@ from rainforest.learners.validation import open_validation
 from rainforest.options import Options
 from rainforest.runtime.hiring import open_team
 from rainforest.runtime.jit import announcing_compilation
+from rainforest.runtime.kits import Kits
 from rainforest.runtime.progress import Progress
 from rainforest.runtime.store import Lost
 from rainforest.runtime.team import Outgrown, Team
@@ -54,14 +55,14 @@ class Run:
         has_other_data = not isinstance(self.options.validation, float | None)
         self.validation = open_validation(self.roles, self.options) if has_other_data else None
 
-    def finish(self, work: Work[Result], rehearse: Callable[[], None]) -> Result:
+    def finish(self, work: Work[Result], kits: Kits) -> Result:
         need = needs.before_reading(self.source, self.roles, self.options)
         if self.validation is not None:
             need = replace(need, reading=max(need.reading, self.validation.source.reader_bytes(self.validation.names)))
         losses, furthest = 0, work.reached
         while True:
             try:
-                with announcing_compilation(self.progress.say_once), open_team(self.options, need, rehearse) as team:
+                with announcing_compilation(self.progress.say_once), open_team(self.options, need, kits) as team:
                     return work.do(self._load(team))
             except Outgrown as outgrown:
                 need = needs.greater(need, outgrown.need)

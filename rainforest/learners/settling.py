@@ -18,7 +18,6 @@ from rainforest.options import (
 )
 
 OWN_PRUNING = {"cart": "auto", "id3": "none", "c45": "pessimistic"}
-LOSSES = ("log_loss", "rmse", "mae")  # of the other metrics, more is better
 
 
 def settled(options: Options, target: Column) -> Options:

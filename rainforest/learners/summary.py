@@ -17,7 +17,7 @@ MOST_LISTED = 5
 LEAK_SHARE = 0.9  # of the gain
 
 KINDS = {"numbers": "numeric", "booleans": "boolean", "nothing": "empty"}
-STOPPING_OPTIONS = ("min_samples_split", "min_samples_leaf", "min_impurity_decrease")
+SPLIT_LIMITS = ("min_samples_split", "min_samples_leaf", "min_impurity_decrease")
 
 
 def column_kinds(outline: Outline) -> dict[str, str]:
@@ -72,7 +72,7 @@ def out_of_bag(report: dict[str, Any], target: Column) -> list[str]:
 
 def why_one_leaf(dataset: Dataset, options: Options, was_cut_back: bool) -> str:
     defaults = settled(Options(algorithm=options.algorithm), dataset.target)
-    limits = [name for name in STOPPING_OPTIONS if getattr(options, name) != getattr(defaults, name)]
+    limits = [name for name in SPLIT_LIMITS if getattr(options, name) != getattr(defaults, name)]
     if not dataset.target_varies:
         kept = " that class_weight keeps" if options.class_weight else ""
         why = f"all rows{kept} have the same value of {dataset.target.name!r}"

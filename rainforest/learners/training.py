@@ -4,26 +4,21 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any, Unpack
 
-import numpy as np
-
 from rainforest.data.folds import Folds
 from rainforest.data.sources.opening import Listing
 from rainforest.keywords import TrainOptions
 from rainforest.learners import summary
 from rainforest.learners.boosting import BoostLearner
 from rainforest.learners.forest import ForestLearner
-from rainforest.learners.rehearsal import rehearsal_table, rehearse_text
+from rainforest.learners.rehearsal import kits_for
 from rainforest.learners.run import Loaded, Run
 from rainforest.learners.settling import settled
 from rainforest.learners.tree import TreeLearner
 from rainforest.model.model import Model
 from rainforest.options import Options
 from rainforest.runtime.checkpoint import Checkpoint, open_checkpoint
-from rainforest.runtime.hashing import fingerprint
 from rainforest.runtime.jit import source_digest
 from rainforest.runtime.scratch import Scratch
-from rainforest.splits.drawing import places_in_draw
-from rainforest.splits.subsets import write_discounts
 
 
 def train(data: Any, target: str, **options: Unpack[TrainOptions]) -> Model:
@@ -45,7 +40,7 @@ def trained(data: Listing, target: str, options: Options) -> Iterator[Model]:
         scratch, checkpoint = stack.enter_context(closing(Scratch(options.scratch))), None
         if options.checkpoint is not None:
             checkpoint = stack.enter_context(open_checkpoint(options.checkpoint, _facts(run)))
-        yield run.finish(Training(run, options, scratch, checkpoint), rehearse)
+        yield run.finish(Training(run, options, scratch, checkpoint), kits_for([options], train))
 
 
 def _facts(run: Run) -> dict[str, Any]:
@@ -100,19 +95,3 @@ class Training:
             "survival_ratio": counted["alive_values"] / max(counted["values"], 1),
             "spilled_bytes": dataset.spilled_bytes,
         }
-
-
-def rehearse() -> None:
-    """A small job that calls every kernel."""
-    table = rehearsal_table()
-    model = train(table, "y", max_depth=4, n_jobs=1, progress=False)
-    model.predict_proba(table, n_jobs=1, progress=False)
-    model.explain(table.slice(0, 9), progress=False)
-    train(table.slice(0, 500), "y", learner="forest", n_estimators=1, n_jobs=1, progress=False)
-    few = table.slice(0, 500)
-    boosting: Any = {"query": "few", "binning": "mcrank", "validation": few, "subsample": 0.5, "n_estimators": 1}
-    train(few, "grade", learner="rank", n_jobs=1, progress=False, **boosting)
-    write_discounts(0, np.zeros((0, 0)), np.zeros(0), np.zeros(0))
-    places_in_draw(np.zeros(1, np.uint64), 1)
-    fingerprint(np.zeros((1, 1)), 0)
-    rehearse_text()

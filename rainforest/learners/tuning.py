@@ -18,11 +18,12 @@ from rainforest.keywords import JudgingOptions
 from rainforest.learners.boosting import BoostLearner
 from rainforest.learners.forest import ForestLearner
 from rainforest.learners.holdout import evaluate_fold
+from rainforest.learners.rehearsal import kits_for
 from rainforest.learners.results import CrossValidation, Tuning
 from rainforest.learners.run import Loaded, Run
 from rainforest.learners.settling import choose_metric, settled
 from rainforest.learners.setup import set_up
-from rainforest.learners.training import Training, rehearse
+from rainforest.learners.training import Training, train
 from rainforest.learners.tree import Fit
 from rainforest.model.evaluation import Evaluation
 from rainforest.model.file import ModelFile
@@ -82,8 +83,8 @@ def tune(
     with closing(Scratch(settings[0].scratch)) as scratch:
         search = _Search(run, combinations, settings, metric, scratch, refit and held_out is not None)
         if held_out is not None:
-            return run.finish(search, rehearse)
-        run.finish(search, rehearse)
+            return run.finish(search, kits_for(settings, train))
+        run.finish(search, kits_for(settings, train))
     result = search.on_other_data(validation, {name: options.get(name) for name in (*TEXT_OPTIONS, *WORK_OPTIONS)})
     return result if refit else replace(result, model=None)
 

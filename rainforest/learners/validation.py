@@ -33,12 +33,12 @@ from rainforest.model.scoring import Scoring
 from rainforest.model.shape import Shape
 from rainforest.model.tree import Tree
 from rainforest.model.walking import Inputs, add_leaves, inputs_of, walking_bytes
-from rainforest.options import TEXT_OPTIONS, WORK_OPTIONS, Options
+from rainforest.options import LOSSES, TEXT_OPTIONS, WORK_OPTIONS, Options
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.store import Store
 from rainforest.runtime.team import Team
 
-ROW_LOSSES = ("log_loss", "rmse", "mae")
+GREATEST_SIZE = 1e100  # of a target or a weight, so that their products are floats
 
 
 class Exam(NamedTuple):
@@ -48,6 +48,9 @@ class Exam(NamedTuple):
     observed: Observed
     positions: Array  # their numbers; or their classes, as the model numbers them, or -1
     weights: Array | None
+
+
+Made = tuple[Stored, bool]  # an exam, and whether any of its rows can tell rounds apart
 
 
 def open_validation(roles: Roles, options: Options) -> Scoring:
@@ -74,13 +77,18 @@ class Validation:
             team.require_files(other.source.files)
             task = partial(_read, setting=setting, names=other.names, query=other.query, weight=other.weight)
             made = team.map(task, other.source.pieces(rows, int(team.share * READER_PART)))
-        self._exams = [stored for own in made for stored in own]
-        self.rows = sum(stored.rows for stored in self._exams)
+        exams = dict(own for some in made for own in some)
+        self._exams, self.rows = list(exams), sum(stored.rows for stored in exams)
         if other is not None:
             other.source.check()
         if not self.rows:
             where = "The share has none" if other is None else f"No row of {other.source.origin} has a target"
             raise DataError(f"There are no rows for validation. {where}. Give more.")
+        if other is not None and not any(exams.values()):
+            raise DataError(
+                f"No row of {other.source.origin} has both a weight above 0 and a value of {header.target.name!r} "
+                "that training has. Give other data for validation."
+            )
 
     def score(self, trees: list[Tree]) -> float:
         """Once these are added to the model."""
@@ -89,7 +97,7 @@ class Validation:
         self._trees += len(trees)
         task = partial(_mark, judge=self._judge, metric=self._metric, pages=pages, trees=self._trees)
         parts = team.map(task, exams, [stored.site for stored in exams], ahead=2)
-        if self._metric in ROW_LOSSES:
+        if self._metric in LOSSES:
             loss = reduce(Mean.plus, parts).value
             return math.sqrt(loss) if self._metric == "rmse" else loss
         if (score := getattr(self._judge.evaluation(parts, team.store, team.share // 4), self._metric)) is None:
@@ -104,7 +112,7 @@ class _Setting:
     rows: int  # in an exam
     class_weights: Array | None
 
-    def store(self, store: Store, parts: Iterable[tuple[Inputs, Observed, Array | None]]) -> list[Stored]:
+    def store(self, store: Store, parts: Iterable[tuple[Inputs, Observed, Array | None]]) -> list[Made]:
         link, levels, exams = self.header.link, self.header.target.levels, []
         known = {} if levels is None else {level: place for place, level in enumerate(levels.to_pylist())}
         assert link is not None
@@ -113,10 +121,14 @@ class _Setting:
             if observed.levels is not None:
                 positions = np.array([known.get(level, -1) for level in observed.levels]).take(positions)
             if self.class_weights is not None:
-                weights = self.class_weights[positions] * (1 if weights is None else weights)
-            exams.append(Stored(store.site, secrets.token_hex(8), len(positions)))
-            store.put(f"exam-{exams[-1].name}", Exam(inputs, observed, positions, weights))
-            store.put(f"marks-{exams[-1].name}", Scores(0, link.start(len(positions))))
+                weights = np.append(self.class_weights, 1)[positions] * (1 if weights is None else weights)
+            if weights is not None and weights.max() > GREATEST_SIZE:
+                raise DataError(f"A weight in the validation data passes {GREATEST_SIZE}, the limit. Rescale them.")
+            tells = (positions >= 0 if levels is not None else True) & (True if weights is None else weights > 0)
+            stored = Stored(store.site, secrets.token_hex(8), len(positions))
+            store.put(f"exam-{stored.name}", Exam(inputs, observed, positions, weights))
+            store.put(f"marks-{stored.name}", Scores(0, link.start(len(positions))))
+            exams.append((stored, bool(np.any(tells))))
         return exams
 
 
@@ -130,9 +142,9 @@ def _emphasis(draw: Draw) -> Array | None:
     return reduce(np.multiply, factors) if factors else None
 
 
-def _hold_out(store: Store, stored: Stored, setting: _Setting, book: Codebook) -> list[Stored]:
+def _hold_out(store: Store, stored: Stored, setting: _Setting, book: Codebook) -> list[Made]:
     """Task."""
-    block, columns = store.get(f"block-{stored.name}"), range(len(setting.header.features))
+    block, columns = store.get(stored.block), range(len(setting.header.features))
     rows = np.flatnonzero(block.folds[0] == SHARE_FOLD).astype(np.uint32)
 
     def parts() -> Iterator[tuple[Inputs, Observed, Array | None]]:
@@ -145,7 +157,7 @@ def _hold_out(store: Store, stored: Stored, setting: _Setting, book: Codebook) -
 
 def _read(
     store: Store, piece: Piece, setting: _Setting, names: list[str], query: Column | None, weight: str | None
-) -> list[Stored]:
+) -> list[Made]:
     """Task."""
     target, reader = setting.header.target, Reader(setting.header)
     batches = (only_labelled(batch, target) for batch in piece.read(store, names) if batch.rows)
@@ -166,10 +178,10 @@ def _mark(store: Store, stored: Stored, judge: Judge, metric: str, pages: list[P
     )
     assert link is not None
     no_leaves = np.empty((stored.rows, 0), np.int64)
-    reached = add_leaves(pages * (done < trees), exam.inputs, scores, no_leaves, outputs=len(link.base))
+    reached = add_leaves(pages if done < trees else [], exam.inputs, scores, no_leaves, outputs=len(link.base))
     store.put(f"marks-{stored.name}", Scores(trees, scores), borrowed=True)
     if metric == "mae":
         return Mean.of(np.minimum(np.abs(exam.positions - scores[:, 0]), GREATEST_ERROR), exam.weights)
-    if metric in ROW_LOSSES:
+    if metric in LOSSES:
         return Mean.of(link.losses(scores, exam.positions), exam.weights)
     return judge.measure(reached._replace(means=link.means(scores)), exam.observed)

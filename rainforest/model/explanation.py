@@ -88,6 +88,9 @@ class Explainer:
             out[:, 0] -= out[:, 1]
         return out
 
+    def rehearse(self) -> None:
+        self(Inputs(np.zeros((len(self._header.shape.tested) + 1, 1), np.int64), np.zeros((0, 1), bool)))
+
     def explanation(self, values: Array) -> Explanation:
         """Of rows x features x outputs."""
         outputs, names = outputs_of(self._header), [column.name for column in self._header.features]

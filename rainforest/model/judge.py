@@ -21,7 +21,7 @@ Sums = Errors | Outcomes | Ranked  # each has `plus`
 
 class Judge:
     def __init__(self, header: Header, threshold: float | None = None) -> None:
-        self.header, self._threshold = header, threshold
+        self.header, self.threshold = header, threshold
         self._positive = positive_of(header.target, header.options)
         self._has_classes = header.target.levels is not None
         self._is_one_tree = header.node_classes is not None and header.shape.trees == 1  # whose leaves then tell all
@@ -29,7 +29,7 @@ class Judge:
     @property
     def needs_means(self) -> bool:
         """To answer."""
-        return self._threshold is not None or not self._is_one_tree
+        return self.threshold is not None or not self._is_one_tree
 
     @property
     def row_bytes(self) -> int:
@@ -51,8 +51,8 @@ class Judge:
         """Means, or positions among the classes."""
         if not self._has_classes:
             return reached.means[:, 0]
-        if self._threshold is not None and self._positive is not None:
-            return np.where(reached.means[:, self._positive] >= self._threshold, self._positive, 1 - self._positive)
+        if self.threshold is not None and self._positive is not None:
+            return np.where(reached.means[:, self._positive] >= self.threshold, self._positive, 1 - self._positive)
         return reached.classes if self._is_one_tree else reached.means.argmax(axis=1)
 
     def measure(self, reached: Reached, seen: Observed) -> Sums:

@@ -22,7 +22,7 @@ from rainforest.errors import DataError, ExportWarning, OptionError
 from rainforest.keywords import ReadingOptions
 from rainforest.model.describe import describe_model, importances, summarise
 from rainforest.model.explanation import Explainer, Explanation, explaining_costs
-from rainforest.model.export import export
+from rainforest.model.export import ExportOptions, export
 from rainforest.model.file import ModelFile, read_model
 from rainforest.model.inputs import Reader, observe, only_labelled, reader_bytes
 from rainforest.model.judge import Judge
@@ -106,8 +106,8 @@ class Model:
     def explain(self, data: Any, **options: Unpack[ReadingOptions]) -> Explanation:
         """SHAP values: what each column adds to each row's prediction, with the base value and their unit."""
         header = self._file.header
-        job, costs = Scoring(header, Listing(data), options), self._explaining_costs()
-        with self._stream(job, "explain", Asked(), costs) as (stream, _):
+        job = Scoring(header, Listing(data), options)
+        with self._stream(job, "explain", Asked(), Costs(), explains=True) as (stream, _):
             explainer, reader = self._explainer, self._reader
             results = stream.map(lambda batch: explainer(reader(batch)).transpose(2, 0, 1))
             form = np.empty((0, len(header.features), len(explainer.base)))
@@ -140,9 +140,8 @@ class Model:
 
         costs = Costs(result=sum(map(job.source.width, outputs.keep)) + outputs.row_bytes)
         if explain:
-            costs = costs.plus(self._explaining_costs())
             job.progress.say(outputs.remark)
-        with self._stream(job, "predict", Asked(means=proba or judge.needs_means), costs) as (stream, reach):
+        with self._stream(job, "predict", Asked(means=proba or judge.needs_means), costs, explain) as (stream, reach):
             explainer = self._explainer if explain else None
             write_predictions(stream.map(score), schema, out, as_csv, stream.share)
 
@@ -189,30 +188,20 @@ class Model:
 
     def describe(self, max_depth: int | None = None, tree: int = 0) -> str:
         """A tree as indented rules, down to `max_depth` or else as many levels as fit a few screens."""
-        depth = None if max_depth is None else Declaration("integer", "").check("max_depth", max_depth)
-        tree = Declaration("integer", "").check("tree", tree)
-        if tree >= self._shape.trees:
-            raise OptionError(f"There is no tree {tree}. The model has {self._shape.trees:,}, which count from 0.")
-        return describe_model(self._file, tree, depth)
+        return describe_model(self._file, *self._part(tree, max_depth))
 
     @overload
-    def export(self, format: Literal["onnx"]) -> bytes: ...
+    def export(self, format: Literal["onnx"], *, threshold: float | None = None) -> bytes: ...
 
     @overload
-    def export(
-        self,
-        format: Literal["sql", "dot", "json"],
-        table: str | None = None,
-        keep: Sequence[str] | None = None,
-        proba: bool = False,
-    ) -> str: ...
+    def export(self, format: Literal["sql", "dot", "json"], **options: Unpack[ExportOptions]) -> str: ...
 
-    def export(
-        self, format: str, table: str | None = None, keep: Sequence[str] | None = None, proba: bool = False
-    ) -> str | bytes:
+    def export(self, format: str, **options: Any) -> str | bytes:
         """The model as "sql", "dot" or "json" text, or as "onnx" bytes. What the format cannot hold exactly is
-        refused, or stated in a warning. SQL selects from `table`, and has `keep` and `proba` as `predict_to` does."""
-        contents, notes = export(self._file, format, table, keep, proba)
+        refused, or stated in a warning."""
+        self._part(options.get("tree") or 0, options.get("max_depth"))
+        options["threshold"] = self._judge(options.get("threshold")).threshold
+        contents, notes = export(self._file, format, options)
         for note in notes:
             warnings.warn(note, ExportWarning, stacklevel=2)
         return contents
@@ -220,6 +209,12 @@ class Model:
     def save(self, path: PathLike) -> None:
         """Write the model file. An older file at `path` is replaced only by a whole new one."""
         self._file.save(path)
+
+    def _part(self, tree: Any, max_depth: Any) -> tuple[int, int | None]:
+        depth = None if max_depth is None else Declaration("integer", "").check("max_depth", max_depth)
+        if (tree := Declaration("integer", "").check("tree", tree)) >= self._shape.trees:
+            raise OptionError(f"There is no tree {tree}. The model has {self._shape.trees:,}, which count from 0.")
+        return tree, depth
 
     def _judge(self, threshold: Any) -> Judge:
         if threshold is not None and len(self._target.levels or ()) != 2:
@@ -230,9 +225,6 @@ class Model:
     @cached_property
     def _explainer(self) -> Explainer:
         return Explainer(self._file)
-
-    def _explaining_costs(self) -> Costs:
-        return explaining_costs(self._file.header, is_ready="_explainer" in vars(self))
 
     @cached_property
     def _reader(self) -> Reader:
@@ -246,14 +238,18 @@ class Model:
 
     @contextmanager
     def _stream(
-        self, job: Scoring, phase: str, asked: Asked, own: Costs
+        self, job: Scoring, phase: str, asked: Asked, own: Costs, explains: bool = False
     ) -> Iterator[tuple[Stream, Callable[[Batch], Reached]]]:
         """With a function that walks a batch. Pages that the budget cannot hold are mapped from scratch, in turn."""
         header = self._file.header
         size, page = pages_bytes(header) * (self._pages is None), one_page_bytes(header)
         held = size * (size <= page) + reader_bytes(header) * ("_reader" not in vars(self))
         costs = own.plus(Costs(walking_bytes(header, asked), 0, held, page * (size > page)))
-        with job.stream(costs, phase) as stream, ExitStack() as stack:
+        kits = {}
+        if explains:
+            costs = costs.plus(explaining_costs(header, is_ready="_explainer" in vars(self)))
+            kits["explaining"] = lambda: self._explainer.rehearse()
+        with job.stream(costs, phase, kits) as stream, ExitStack() as stack:
             if self._pages is None and size <= max(page, stream.store.room):
                 self._pages = list(make_pages(self._file, stream.store.room - size))
             pages = self._pages or stack.enter_context(Shelf(stream.store, make_pages(self._file)))

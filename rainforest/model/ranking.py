@@ -73,7 +73,8 @@ def _whole_queries(parts: Iterable[Ranked], run_rows: int, query: str, store: St
             items = np.empty(ends[-1], ITEM)
             for run, own, start, stop in zip(runs, cuts, ends, ends[1:], strict=False):
                 items[start:stop] = run[own[number] : own[number + 1]]
-            yield from [_by_query([items])] * bool(len(items))
+            if len(items):
+                yield _by_query([items])
 
 
 def _runs(parts: Iterable[Ranked], run_rows: int) -> Iterator[list[Array]]:
@@ -83,7 +84,8 @@ def _runs(parts: Iterable[Ranked], run_rows: int) -> Iterator[list[Array]]:
         if (rows := rows + len(items)) >= run_rows:
             yield held
             held, rows = [], 0
-    yield from [held] * bool(rows)
+    if rows:
+        yield held
 
 
 def _by_query(parts: list[Array]) -> Array:

@@ -15,6 +15,7 @@ from rainforest.model.header import Header
 from rainforest.model.inputs import check_columns
 from rainforest.model.walking import Reached
 from rainforest.options import READING_OPTIONS, Options
+from rainforest.runtime.kits import Kits
 from rainforest.runtime.progress import Progress
 
 
@@ -57,26 +58,28 @@ class Scoring:
         self.weight = weight if weight in self.source.names else None
         if self.weight is not None:
             check_weights(self.source, self.weight)
-            queries += weights
         tested = [header.features[number] for number in header.shape.tested or [0]]
         read = (*tested, *needed[len(header.features) :])
-        self.names = list(dict.fromkeys([*(column.name for column in read), *keep, *queries]))
-        self.unseen = 0
+        self.names = list(
+            dict.fromkeys([*(column.name for column in read), *keep, *queries, *(weights if self.weight else ())])
+        )
+        self.unseen = self._walked = 0
         self._counting = threading.Lock()
 
     def count_unseen(self, reached: Reached) -> Reached:
         with self._counting:
             self.unseen += int(reached.unseen.sum())
+            self._walked += len(reached.unseen)
         return reached
 
     @contextmanager
-    def stream(self, costs: Costs, phase: str) -> Iterator[Stream]:
-        with open_stream(self.source, self.names, costs, self._options, self.progress, phase) as stream:
+    def stream(self, costs: Costs, phase: str, kits: Kits) -> Iterator[Stream]:
+        with open_stream(self.source, self.names, costs, self._options, self.progress, phase, kits) as stream:
             yield stream
         if self.unseen:
             self.progress.say(
-                f"{counted(self.unseen, 'row')} of {stream.rows:,} had a category or a missing value that a node never "
-                "saw, and followed its heavier child."
+                f"{counted(self.unseen, 'row')} of {self._walked:,} had a category or a missing value that a node "
+                "never saw, and followed its heavier child."
             )
 
 

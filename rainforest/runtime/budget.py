@@ -5,11 +5,13 @@
 Everything that grows with the rows is cut to fit a share, or spills. What cannot be cut is a `Need`.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from rainforest.errors import ResourceError, spell_bytes
-from rainforest.runtime.jit import kernels_are_cached, kernels_are_loaded, kernels_can_be_cached
+from rainforest.runtime.jit import cache_folder, kernels_are_loaded
+from rainforest.runtime.kits import are_compiled
 from rainforest.runtime.memory import MIB, free_bytes, resident_bytes, shed
 
 # Resident sizes, measured on Linux
@@ -71,24 +73,25 @@ class Budget:
     total: int
     interpreter: int
     uncounted: int = 0  # the caller's own part of this process
+    compiles: bool = False
     remedy: str = "Raise memory (--memory)"
 
     @classmethod
-    def of_this_machine(cls, memory: int | None) -> "Budget":
+    def of_this_machine(cls, memory: int | None, kits: Iterable[str] = ()) -> "Budget":
         """The stated bytes, or a safe share of those that are free."""
         to_come = 0 if kernels_are_loaded() else KERNELS
         if memory is not None and resident_bytes() + to_come > INTERPRETER + SLACK:
             shed()  # what earlier work has freed is not the interpreter's
-        resident, free = resident_bytes(), free_bytes()
-        expected = max(resident + to_come, INTERPRETER) + COMPILER * (not kernels_are_cached())
+        resident, free, compiles = resident_bytes(), free_bytes(), not are_compiled(kits)
+        expected = max(resident + to_come, INTERPRETER) + COMPILER * compiles
         interpreter = min(expected, MOST_INTERPRETER)
         held = min(resident, interpreter)
         most = held + free * 9 // 10
-        budget = cls(memory or held + max(free // 2, 512 * MIB), interpreter, expected - interpreter)
+        budget = cls(memory or held + max(free // 2, 512 * MIB), interpreter, expected - interpreter, compiles)
         return budget if budget.total <= most else replace(budget, total=most, remedy="Free some on this machine")
 
     def least(self, need: Need, staff: Staff) -> int:
-        others = staff.other_processes * (INTERPRETER + COMPILER * (not kernels_can_be_cached()))
+        others = staff.other_processes * (INTERPRETER + COMPILER * (cache_folder() is None))
         processes = self.interpreter + others + TRACKERS * (others > 0) + SLACK * (1 + staff.other_processes)
         return processes + _extra(need, staff) + staff.shares * need.share
 
@@ -113,7 +116,7 @@ class Budget:
 
     def refusal(self, least: int, need: Need, staff: Staff) -> ResourceError:
         needed = spell_bytes(least + MARGIN)
-        compiling = "" if kernels_are_cached() else f", {spell_bytes(COMPILER)} of it to compile on this first run"
+        compiling = f", {spell_bytes(COMPILER)} of it to compile on this first run" * self.compiles
         fewer = ", or lower n_jobs (--n-jobs)" * (staff.workers > 1)
         return ResourceError(
             f"This job needs at least {needed} of memory{need.cause}{compiling}, but it has {spell_bytes(self.total)}. "

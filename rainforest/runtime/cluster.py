@@ -19,7 +19,8 @@ from rainforest.options import Options
 from rainforest.runtime import sites
 from rainforest.runtime.budget import Allotment, Budget, Need
 from rainforest.runtime.frames import to_frames
-from rainforest.runtime.jit import compile_all, source_digest
+from rainforest.runtime.jit import source_digest
+from rainforest.runtime.kits import Kits, compile_kits
 from rainforest.runtime.machines import Report, divide
 from rainforest.runtime.scratch import Scratch
 from rainforest.runtime.store import Lost, Store
@@ -102,11 +103,10 @@ class Cluster(Team):
         self._leases: list[Any] = []
         link.workers = list(staffed)
 
-    def open(self, scratch: str | None, rehearse: Callable[[], None] | None) -> None:
+    def open(self, scratch: str | None, kits: Kits) -> None:
         for site, own in self._staffed.items():
-            self._leases.append(self._link.submit([site], partial(sites.open_site, self._run, own, scratch, rehearse)))
-        if rehearse is not None:
-            compile_all(rehearse)
+            self._leases.append(self._link.submit([site], partial(sites.open_site, self._run, own, scratch, kits)))
+        compile_kits(kits)
         for lease in self._leases:
             self._link.result(lease)
 
@@ -165,9 +165,7 @@ class Cluster(Team):
 
 
 @contextmanager
-def open_cluster(
-    options: Options, need: Need, budget: Budget, scratch: Scratch, rehearse: Callable[[], None] | None
-) -> Iterator[Team]:
+def open_cluster(options: Options, need: Need, budget: Budget, scratch: Scratch, kits: Kits) -> Iterator[Team]:
     with ExitStack() as stack:
         client = options.scheduler
         try:
@@ -180,10 +178,10 @@ def open_cluster(
                 "Check its address, and that it runs."
             ) from None
         stack.callback(link.release)
-        team = Cluster(link, *divide(_reports(link, options.memory), budget, need, options.n_jobs), scratch)
+        team = Cluster(link, *divide(_reports(link, options.memory, kits), budget, need, options.n_jobs), scratch)
         stack.callback(team.close)
         try:
-            team.open(options.scratch, rehearse)
+            team.open(options.scratch, kits)
             yield team
         except (Lost, *BROKEN):
             if client.status == "running":
@@ -191,8 +189,8 @@ def open_cluster(
             raise WorkerError("The Dask scheduler has gone. Start it again, and then the job.") from None
 
 
-def _reports(link: Connection, memory: int | None) -> dict[str, Report]:
-    asked = {site: link.submit([site], partial(sites.report, memory)) for site in link.workers}
+def _reports(link: Connection, memory: int | None, kits: Kits) -> dict[str, Report]:
+    asked = {site: link.submit([site], partial(sites.report, memory, list(kits))) for site in link.workers}
     reports = {}
     for site, future in asked.items():
         with suppress(ImportError, AttributeError, TypeError):  # what unpickling a call of another version raises

@@ -1,6 +1,6 @@
 """From a run's options to its team."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 
 import joblib
@@ -8,20 +8,18 @@ import joblib
 from rainforest.errors import OptionError
 from rainforest.options import Options
 from rainforest.runtime.budget import Budget, Need, Staff
-from rainforest.runtime.jit import compile_all
+from rainforest.runtime.kits import Kits, compile_kits
 from rainforest.runtime.local import Processes, open_threads
 from rainforest.runtime.scratch import Scratch
 from rainforest.runtime.team import Team
 
-Rehearsal = Callable[[], None] | None  # a small job that calls every kernel
-
 
 @contextmanager
-def open_team(options: Options, need: Need, rehearse: Rehearsal = None) -> Iterator[Team]:
+def open_team(options: Options, need: Need, kits: Kits | None = None) -> Iterator[Team]:
     """Start the workers, and stop them and clear their stores however the block ends."""
     hire = _on_this_machine if options.scheduler is None else _on_a_cluster
-    budget = Budget.of_this_machine(options.memory)
-    with closing(Scratch(options.scratch)) as scratch, hire(options, need, budget, scratch, rehearse) as team:
+    budget = Budget.of_this_machine(options.memory, kits := kits or {})
+    with closing(Scratch(options.scratch)) as scratch, hire(options, need, budget, scratch, kits) as team:
         try:
             with team.watch.on_this_thread():
                 yield team
@@ -30,7 +28,7 @@ def open_team(options: Options, need: Need, rehearse: Rehearsal = None) -> Itera
 
 
 def _on_this_machine(
-    options: Options, need: Need, budget: Budget, scratch: Scratch, rehearse: Rehearsal
+    options: Options, need: Need, budget: Budget, scratch: Scratch, kits: Kits
 ) -> AbstractContextManager[Team]:
     def staff(workers: int) -> Staff:
         return Staff(workers, other_processes=workers if options.backend == "processes" and workers > 1 else 0)
@@ -40,15 +38,14 @@ def _on_this_machine(
         cores = joblib.cpu_count() + 1 + options.n_jobs
         workers = next((count for count in range(cores, 1, -1) if budget.feeds(need, staff(count))), 1)
     allotment = budget.allot(need, staff(workers))
-    if rehearse is not None:
-        compile_all(rehearse)
+    compile_kits(kits)
     if workers == 1:
         return nullcontext(Team(allotment, scratch))
     return open_threads(allotment, scratch) if options.backend == "threads" else closing(Processes(allotment, scratch))
 
 
 def _on_a_cluster(
-    options: Options, need: Need, budget: Budget, scratch: Scratch, rehearse: Rehearsal
+    options: Options, need: Need, budget: Budget, scratch: Scratch, kits: Kits
 ) -> AbstractContextManager[Team]:
     try:
         from rainforest.runtime.cluster import open_cluster
@@ -56,4 +53,4 @@ def _on_a_cluster(
         raise OptionError(
             f"scheduler needs Dask, but {error.name} is not installed. In the clone, run: pip install '.[dask]'"
         ) from None
-    return open_cluster(options, need, budget, scratch, rehearse)
+    return open_cluster(options, need, budget, scratch, kits)

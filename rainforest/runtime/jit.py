@@ -1,13 +1,13 @@
 """The numba policy, in one place.
 
 Kernels release the GIL and cannot allocate: their callers own all memory, and array views cost no reference
-counting. There is no fast math, so that every processor computes the same bits.
+counting. There is no fast math, so that every processor computes the same bits. This leans on numba's internals, hence
+the cap on its version.
 """
 
 import functools
 import hashlib
 import os
-import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -15,9 +15,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-import llvmlite.binding
 import numba
-from numba.core import caching, event
+from numba.core import caching, codegen, compiler, event
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -26,26 +25,40 @@ _PACKAGE = Path(__file__).parents[1]
 _POLICY = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 _loading = threading.Event()
-_rehearsing = threading.RLock()
-_rehearsal_begun = threading.Event()
-_compiled_all = threading.Event()
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on first use, and keep the machine code on disk."""
     compiled = numba.njit(**_POLICY)(function)
-    if (folder := _cache_folder()) is not None:
+    if (folder := cache_folder()) is not None:
         compiled._cache = _KernelCache(function, folder)
     return compiled
 
 
 def part(function: Function) -> Function:
     """Compile a part of a kernel into its callers. Only kernels and other parts may call it."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_POLICY)(function)
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, pipeline_class=_PartCompiler, **_POLICY)(function)
+
+
+class _PartLibrary(codegen.JITCodeLibrary):
+    """A part is optimised once, inside each kernel. numba would also optimise it and make machine code for it alone,
+    and again within each part that calls it."""
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for module, linkage in ((self._shared_module, "linkonce_odr"), (self._final_module, "available_externally")):
+            for function in (own for own in module.functions if not own.is_declaration):
+                function.linkage = linkage
+
+
+class _PartCompiler(compiler.Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _PartLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
 
 
 class _KernelCache(caching.NullCache):
-    """numba's cache, in a folder of ours. This leans on numba's internals, hence the cap on its version."""
+    """numba's cache, in a folder of ours."""
 
     def __init__(self, function: Callable[..., Any], folder: str) -> None:
         self._function, self._folder = function, folder
@@ -79,7 +92,7 @@ def source_digest() -> str:
 
 
 @functools.cache
-def _cache_folder() -> str | None:
+def cache_folder() -> str | None:
     """A writable folder named after all our sources, since numba misses an edit to a part in another file."""
     home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
     for parent in filter(None, (numba.config.CACHE_DIR, _PACKAGE / "__pycache__", home / "rainforest")):
@@ -91,42 +104,8 @@ def _cache_folder() -> str | None:
     return None
 
 
-@functools.cache
-def _mark() -> Path | None:
-    """The file that says that the cache has every kernel for this processor."""
-    processor = numba.config.CPU_NAME or llvmlite.binding.get_host_cpu_name()
-    folder = _cache_folder()
-    return Path(folder, f"all-{processor}-{sys.implementation.cache_tag}-{numba.__version__}") if folder else None
-
-
 def kernels_are_loaded() -> bool:
     return _loading.is_set()
-
-
-def kernels_are_cached() -> bool:
-    """Whether this process has nothing left to compile."""
-    return _compiled_all.is_set() or ((mark := _mark()) is not None and mark.exists())
-
-
-def kernels_can_be_cached() -> bool:
-    return _mark() is not None
-
-
-def compile_all(rehearse: Callable[[], None]) -> None:
-    """If need be, run a small job that calls every kernel. Else each worker process would compile for itself, and
-    the compiler would take its memory in the thick of the work."""
-    with _rehearsing:
-        if kernels_are_cached() or _rehearsal_begun.is_set():  # the small job itself comes here too
-            return
-        _rehearsal_begun.set()
-        try:
-            rehearse()
-        finally:
-            _rehearsal_begun.clear()
-        _compiled_all.set()
-    if (mark := _mark()) is not None:
-        with suppress(OSError):
-            mark.touch()
 
 
 @contextmanager

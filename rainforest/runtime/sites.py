@@ -18,7 +18,8 @@ from distributed.protocol import to_serialize
 from rainforest.errors import DataError
 from rainforest.runtime.arrays import Array, batches
 from rainforest.runtime.budget import Allotment, Budget
-from rainforest.runtime.jit import compile_all, source_digest
+from rainforest.runtime.jit import source_digest
+from rainforest.runtime.kits import Kits, compile_kits
 from rainforest.runtime.machines import Report
 from rainforest.runtime.memory import MIB, Watch, breathe, shed
 from rainforest.runtime.scratch import Scratch
@@ -88,19 +89,18 @@ class Site(Store):
         shed()
 
 
-def report(memory: int | None) -> Report:
+def report(memory: int | None, kits: list[str]) -> Report:
     worker = distributed.get_worker()
     limit = worker.memory_manager.memory_limit or np.inf
     # All that a worker holds counts towards Dask's limit, whoever put it there.
-    budget = Budget.of_this_machine(memory)
+    budget = Budget.of_this_machine(memory, kits)
     budget = replace(budget, interpreter=budget.interpreter + budget.uncounted, uncounted=0)
     return Report(source_digest(), socket.gethostname(), worker.state.nthreads, budget, limit)
 
 
-def open_site(run: str, allotment: Allotment, scratch: str | None, rehearse: Callable[[], None] | None) -> None:
+def open_site(run: str, allotment: Allotment, scratch: str | None, kits: Kits) -> None:
     worker = distributed.get_worker()
-    if rehearse is not None:
-        compile_all(rehearse)
+    compile_kits(kits)
 
     def serve(run: str, stretches: Sequence[Any] = (), name: str | None = None) -> Any:
         site = _site(run, worker)

@@ -15,6 +15,7 @@ from rainforest.data.sources.tables import columns_of
 from rainforest.data.sources.wanted import check_names
 from rainforest.errors import DataError, OptionError
 from rainforest.learners.training import train
+from rainforest.model.explanation import Explanation
 from rainforest.options import WORK_OPTIONS
 from rainforest.runtime.arrays import Array
 
@@ -58,7 +59,7 @@ class Estimator(BaseEstimator):
         X = self._check_rows(X, reset=True)
         check_consistent_length(X, y)
         target = self._unused(target_name if isinstance(target_name, str) and target_name else "y", "weight")
-        beside, options = {target: y}, self._options()
+        beside, options = {target: y}, self._options(X)
         if sample_weight is not None:
             options["weight"] = self._unused("weight", target)
             beside[options["weight"]] = _check_weights(sample_weight, len(y))
@@ -69,6 +70,10 @@ class Estimator(BaseEstimator):
     def apply(self, X: Any) -> Array:
         """Rows x trees: the `node` of the leaf that each row reaches."""
         return self._ask("apply", X)
+
+    def explain(self, X: Any) -> Explanation:
+        """SHAP values, as `Model.explain` gives them."""
+        return self._ask("explain", X)
 
     @property
     def feature_importances_(self) -> Array:
@@ -82,8 +87,8 @@ class Estimator(BaseEstimator):
         work = {name: getattr(self, name, bool(self.verbose)) for name in WORK_OPTIONS}
         return getattr(self.model_, method)(self._data(self._check_rows(X, reset=False), {}), **work)
 
-    def _options(self) -> dict[str, Any]:
-        options = self.get_params(deep=False) | {"learner": self._learner, "task": self._task}
+    def _options(self, X: Any) -> dict[str, Any]:
+        options = self.get_params(deep=False) | {"learner": self._learner, "task": self._task, "features": self._names}
         options["progress"] = bool(options.pop("verbose"))
         if not isinstance(self.random_state, numbers.Integral):
             options["random_state"] = check_random_state(self.random_state).randint(2**31)
@@ -91,7 +96,11 @@ class Estimator(BaseEstimator):
             options["criterion"] = "entropy"
         if options.get("max_features", "all") is None:
             options["max_features"] = "all"
-        if (categorical := options.pop("categorical_features")) is not None:
+        if isinstance(weights := options.get("class_weight"), str) and weights == "balanced_subsample":
+            options["class_weight"] = "balanced"
+        if isinstance(categorical := options.pop("categorical_features"), str) and categorical == "from_dtype":
+            categorical = [str(dtype) == "category" for dtype in getattr(X, "dtypes", ())] or None
+        if categorical is not None:
             options["categorical"] = self._chosen(np.atleast_1d(categorical))
         return options
 
@@ -115,7 +124,7 @@ class Estimator(BaseEstimator):
 
     def _check_rows(self, X: Any, reset: bool) -> Any:
         """A data frame keeps its columns' own types."""
-        if not hasattr(X, "columns"):
+        if not _is_frame(X):
             return validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
         validate_data(self, X, reset=reset, skip_check_array=True)
         if reset:
@@ -123,7 +132,7 @@ class Estimator(BaseEstimator):
         return X
 
     def _data(self, X: Any, beside: dict[str, Any]) -> Any:
-        if not hasattr(X, "columns"):
+        if not _is_frame(X):
             return Matrix(X, self._names, beside)
         return {name: values for name, (_, values) in zip(self._names, columns_of(X)[0], strict=False)} | beside
 
@@ -148,15 +157,27 @@ class Classifier(ClassifierMixin, Estimator):
 
     def predict_proba(self, X: Any) -> Array:
         """Rows x classes, in the order of `classes_`."""
-        return self._ask("predict_proba", X)
+        learned = self._ask("predict_proba", X)
+        if learned.shape[1] == self.n_classes_:
+            return learned
+        chances = np.zeros((len(learned), self.n_classes_))
+        chances[:, self.classes_.searchsorted(np.asarray(self.model_.classes))] = learned
+        return chances
+
+    def predict_log_proba(self, X: Any) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
 
     def _check_target(self, y: Array) -> Array:
-        check_classification_targets(super()._check_target(y) if y.dtype.kind == "f" else y[:CHECKED_LABELS])
-        return super()._check_target(y)
+        if super()._check_target(y).dtype == object and any(label is None for label in y):
+            raise DataError("y has missing labels. Drop those rows.")
+        check_classification_targets(y if y.dtype.kind == "f" else y[:CHECKED_LABELS])
+        return y
 
     def _fitted(self, y: Array) -> None:
         super()._fitted(y)
-        self.classes_ = np.asarray(self.model_.classes, y.dtype)
+        may_lack_some = self.model_.stats["rows_skipped"]  # whose rows all weigh 0
+        self.classes_ = np.unique(y) if may_lack_some else np.asarray(self.model_.classes, y.dtype)
         self.n_classes_ = len(self.classes_)
 
 
@@ -169,6 +190,10 @@ class Regressor(RegressorMixin, Estimator):
 
     def _check_target(self, y: Array) -> Array:
         return super()._check_target(y if y.dtype.kind in "iufb" else y.astype(float))
+
+
+def _is_frame(X: Any) -> bool:
+    return hasattr(X, "shape") and hasattr(X, "columns")
 
 
 def _check_weights(weights: Any, rows: int) -> Array:

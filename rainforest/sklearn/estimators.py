@@ -3,7 +3,9 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from rainforest.options import DEFAULT_RATE, DEFAULT_TREES
+from rainforest.declaration import Declaration
+from rainforest.errors import OptionError
+from rainforest.options import DECLARATIONS, DEFAULT_RATE, DEFAULT_TREES
 from rainforest.runtime.arrays import Array
 from rainforest.sklearn.base import Classifier, Estimator, Regressor
 
@@ -55,10 +57,17 @@ class _Boosting(Estimator):
 
     _learner = "boost"
 
-    def _options(self) -> dict[str, Any]:
-        options = super()._options()
+    def _options(self, X: Any) -> dict[str, Any]:
+        options = super()._options(X)
         patience, share = options.pop("n_iter_no_change"), options.pop("validation_fraction")
-        return options if patience is None else options | {"early_stopping_rounds": patience, "validation": share}
+        if patience is None and self.metric is not None:
+            raise OptionError("metric is for early stopping. Set n_iter_no_change, or drop it.")
+        if patience is None:
+            return options
+        return options | {
+            "early_stopping_rounds": DECLARATIONS["early_stopping_rounds"].check("n_iter_no_change", patience),
+            "validation": Declaration("share", "").check("validation_fraction", share),
+        }
 
     def _fitted(self, y: Array) -> None:
         super()._fitted(y)

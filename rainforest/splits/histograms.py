@@ -32,7 +32,7 @@ class Cells(NamedTuple):
     wide: Array
 
 
-class Scratch(NamedTuple):
+class Tally(NamedTuple):
     words: Array  # BYTE_CODES for each column of a band; 0 between uses
     starts: Array  # of a band's columns, in floats
 
@@ -44,8 +44,8 @@ def cells_of(book: Codebook) -> Cells:
     return Cells(offsets(codes), narrow, max(-(-len(narrow) // bands), 1), np.flatnonzero(codes > BYTE_CODES))
 
 
-def make_scratch() -> Scratch:
-    return Scratch(*(np.zeros(size, np.int64) for size in (BAND_COLUMNS * BYTE_CODES, BAND_COLUMNS)))
+def make_tally() -> Tally:
+    return Tally(*(np.zeros(size, np.int64) for size in (BAND_COLUMNS * BYTE_CODES, BAND_COLUMNS)))
 
 
 def to_bands(codes: Array, cells: Cells) -> Array:
@@ -67,7 +67,7 @@ def _transpose(codes: Array, cells: Cells, out: Array) -> None:
 
 @kernel
 def count(
-    codes: Array, bands: Array, cells: Cells, words: Array, rows: Array, ranges: Array, scratch: Scratch, out: Array
+    codes: Array, bands: Array, cells: Cells, words: Array, rows: Array, ranges: Array, tally: Tally, out: Array
 ) -> None:
     """Add each range of the rows to its histogram."""
     for node in range(len(ranges)):
@@ -75,9 +75,9 @@ def count(
         for band in range(len(bands)):
             columns = cells.narrow[band * cells.band_columns :][: cells.band_columns]
             for slot, column in enumerate(columns):
-                scratch.starts[slot] = WIDTH * cells.starts[column]
+                tally.starts[slot] = WIDTH * cells.starts[column]
             for first in range(0, len(own), RUN_ROWS):
-                _count_run(bands[band], cells, columns, words, own[first:], scratch, out[node])
+                _count_run(bands[band], cells, columns, words, own[first:], tally, out[node])
         for column in cells.wide:
             column_codes, column_cells = codes[column], out[node, cells.starts[column] :]
             for row in own:
@@ -86,10 +86,10 @@ def count(
 
 @part
 def _count_run(
-    band: Array, cells: Cells, columns: Array, words: Array, rows: Array, scratch: Scratch, histogram: Array
+    band: Array, cells: Cells, columns: Array, words: Array, rows: Array, tally: Tally, histogram: Array
 ) -> None:
     """Of the first RUN_ROWS."""
-    run, starts = rows[:RUN_ROWS], scratch.starts[: len(columns)]
+    run, starts = rows[:RUN_ROWS], tally.starts[: len(columns)]
     if len(run) < LEAST_RUN_ROWS or not words[run[0]] & 1:
         _add_sums(band, starts, words, run, 0, histogram)
         return
@@ -97,14 +97,14 @@ def _count_run(
     for first in range(0, len(run), tile_rows):
         tile, ahead, are_packed = run[first : first + tile_rows], rows[first + AHEAD_ROWS :], True
         for slot in range(0, len(columns), SWEEP_COLUMNS):
-            own = scratch.words[slot * BYTE_CODES :]
+            own = tally.words[slot * BYTE_CODES :]
             are_packed = _add_words(
                 band, slot, len(columns) - slot, words, tile, ahead[: len(ahead) * (slot == 0)], own
             )
         if not are_packed:
             _add_sums(band, starts, words, tile, 1, histogram)
     for slot, column in enumerate(columns):
-        sums, own = histogram[cells.starts[column] : cells.starts[column + 1]], scratch.words[slot * BYTE_CODES :]
+        sums, own = histogram[cells.starts[column] : cells.starts[column + 1]], tally.words[slot * BYTE_CODES :]
         for code in range(len(sums)):
             add_run(sums, WIDTH * code, own[code])
             own[code] = 0

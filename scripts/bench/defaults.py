@@ -25,9 +25,9 @@ def nodes(bench):
 
 def against_depth_limit(bench, name):
     limited, default = bench.pairs(lambda: bench.ours(name), lambda: default_tree(bench, name))
-    accuracy, size = bench.our_accuracy(name), nodes(bench)
+    accuracy, size = bench.our_score(bench.data(name, held_out=True)), nodes(bench)
     bench.ours(name)
-    its_accuracy = bench.our_accuracy(name)
+    its_accuracy = bench.our_score(bench.data(name, held_out=True))
     print(f"{name}: the default tree and the unpruned one of depth 12")
     print(f"  default  {summary(default)}  {size:6,} nodes, held-out accuracy {accuracy:.4f}")
     print(f"  depth 12 {summary(limited)}  {nodes(bench):6,} nodes, held-out accuracy {its_accuracy:.4f}")

@@ -3,11 +3,12 @@
 import hashlib
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from environment import ROOT, python_with, run
@@ -32,6 +33,39 @@ HELD_OUT_ROWS = 500_000
 DEPTH, LEAF_ROWS, WORKERS = 12, 20, 2
 
 
+@dataclass(frozen=True)
+class Job:
+    """What to learn, in terms that every learner has."""
+
+    data: Path
+    learner: str = "tree"
+    classes: int = 2  # 0 for regression
+    trees: int = 1  # or rounds
+    depth: int | None = DEPTH
+    leaves: int | None = None
+    leaf_rows: int | None = LEAF_ROWS
+    target: str = "y"
+    weight: str | None = None
+    seed: int = 0
+    pruned: bool = False
+
+    @classmethod
+    def of(cls, learner, data, **changes):
+        usual = {"forest": (8, None, None, None), "boost": (100, 6, None, None)}.get(learner, ())
+        return replace(cls(data, learner, 2, *usual), **changes)
+
+    @property
+    def options(self):
+        """Ours."""
+        options = {"learner": self.learner, "task": "classification" if self.classes else "regression"}
+        options |= {"max_depth": self.depth, "max_leaf_nodes": self.leaves, "min_samples_leaf": self.leaf_rows}
+        options |= {"weight": self.weight, "random_state": self.seed, "n_jobs": WORKERS}
+        options |= (
+            {"n_estimators": self.trees} if self.learner != "tree" else {"prune": None if self.pruned else "none"}
+        )
+        return {name: value for name, value in options.items() if value is not None}
+
+
 @dataclass
 class Run:
     seconds: float
@@ -46,8 +80,9 @@ class Bench:
         self.missed = 0
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode, as the peers do
 
-    def data(self, name, held_out=False):
-        rows = int((HELD_OUT_ROWS if held_out else ROWS[name]) * self.scale)
+    def data(self, name, held_out=False, rows=None):
+        rows = int((rows or (HELD_OUT_ROWS if held_out else ROWS[name])) * self.scale)
+        name = re.sub(r"_\d+m$", "", name)
         folder = ROOT / "data" / "generated" / f"{name}-{rows}{'-held-out' * held_out}"
         if not folder.exists():
             run(self.python, "scripts/bench/workloads.py", name, rows, int(held_out), folder)
@@ -65,12 +100,20 @@ class Bench:
         return json.loads(subprocess.check_output([python or self.python, *map(str, arguments)], cwd=ROOT))
 
     def ours(self, name, *flags, **staff):
-        task = "regression" if name == "dense_reg" else "classification"
-        shape = "--prune", "none", "--max-depth", DEPTH, "--min-samples-leaf", LEAF_ROWS
-        return self.train(self.data(name), "--target", "y", "--task", task, *shape, *flags, **staff)
+        return self.do(Job(self.data(name), classes=0 if name == "dense_reg" else 2), *flags, **staff)
 
-    def train(self, *arguments, job=0, workers=WORKERS):
-        stats = self.folder / f"stats-{job}.json"
+    def do(self, job, *flags, **staff):
+        """On our command line."""
+        options = (
+            own
+            for name, value in job.options.items()
+            if name != "n_jobs"
+            for own in (f"--{name.replace('_', '-')}", value)
+        )
+        return self.train(job.data, "--target", job.target, *options, *flags, **staff)
+
+    def train(self, *arguments, number=0, workers=WORKERS):
+        stats = self.folder / f"stats-{number}.json"
         flags = "--n-jobs", workers, "--quiet", "--out", self.folder / "model.rf", "--stats", stats
         result = self.timed("-m", "rainforest", "train", *flags, *arguments)
         result.stats = json.loads(stats.read_text())
@@ -78,13 +121,26 @@ class Bench:
             result.model = hashlib.file_digest(model, "sha256").digest()
         return result
 
-    def our_accuracy(self, name):
-        arguments = self.folder / "model.rf", self.data(name, held_out=True), "--json", "--quiet"
-        return self.output("-m", "rainforest", "evaluate", *arguments)["accuracy"]
+    def our_score(self, data):
+        """Of the last model: its accuracy, or its RMSE."""
+        scores = self.output("-m", "rainforest", "evaluate", self.model_of("python"), data, "--json", "--quiet")
+        return scores.get("accuracy", scores.get("rmse"))
 
-    def peer_command(self, action, peer, name):
-        data = self.data(name, held_out=action == "score")
-        return "scripts/bench/peers.py", action, peer, data, self.folder / f"{peer}.json", DEPTH, LEAF_ROWS, WORKERS
+    def model_of(self, who):
+        return self.folder / ("model.rf" if who == "python" else f"{who}.ubj")
+
+    def contend(self, who, action, job):
+        """A whole process. scikit-learn has an environment of its own, since the boosters import it if they can."""
+        python = python_with("benchmark-sklearn" if who in ("sklearn", "onedal", "estimator") else "benchmark")
+        facts = vars(job) | {"who": who, "model": self.model_of(who), "workers": WORKERS, "options": job.options}
+        command = "scripts/bench/contender.py", action, json.dumps(facts, default=str)
+        if action in ("fit", "score"):
+            stats = self.output(*command, python=python)
+            return Run(stats["seconds"], 0, stats)
+        return self.timed(*command, python=python)
+
+    def its_score(self, who, job, data):
+        return self.contend(who, "score", replace(job, data=data)).stats["score"]
 
     def pairs(self, first, second):
         """Runs of two jobs in turn, after one of the first to compile its kernels and to cache the files."""

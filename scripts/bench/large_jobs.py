@@ -6,7 +6,7 @@ import subprocess
 import time
 from contextlib import ExitStack, contextmanager
 
-from bench.harness import WORKERS, ratio, summary
+from bench.harness import WORKERS, Job, ratio, summary
 
 BUDGET_MIB = 512
 BUDGET = "--memory", f"{BUDGET_MIB}MiB"
@@ -24,15 +24,18 @@ SHAPES = [
 def from_disk(bench, name, tenth):
     """Each round runs a tenth of the rows, all of them, and the peer."""
     bench.ours(tenth)
-    peer = bench.peer_command("train", "xgboost-disk", name)
-    rounds = [(bench.ours(tenth, *BUDGET), bench.ours(name, *BUDGET), bench.timed(*peer)) for _ in range(bench.rounds)]
+    job, new = Job(bench.data(name)), bench.data(name, held_out=True)
+    rounds = [
+        (bench.ours(tenth, *BUDGET), bench.ours(name, *BUDGET), bench.contend("xgboost-disk", "train", job))
+        for _ in range(bench.rounds)
+    ]
     small, ours, theirs = zip(*rounds, strict=True)
     ample = bench.ours(name)
     print(f"{name} in {BUDGET_MIB} MiB")
     for label, runs in {"a tenth": small, "rainforest": ours, "ample memory": [ample], "xgboost-disk": theirs}.items():
         print(f"  {label:14} {summary(runs)}")
-    peer_accuracy = bench.output(*bench.peer_command("score", "xgboost-disk", name))
-    print(f"  held-out accuracy {bench.our_accuracy(name):.4f}, and the peer's {peer_accuracy:.4f}")
+    peer_accuracy = bench.its_score("xgboost-disk", job, new)
+    print(f"  held-out accuracy {bench.our_score(new):.4f}, and the peer's {peer_accuracy:.4f}")
     speedup, text = ratio(theirs, ours)
     bench.judge(f"{text} as fast; target {MIN_SPEEDUP}x", speedup >= MIN_SPEEDUP)
     growth, text = ratio(ours, small)

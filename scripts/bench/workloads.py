@@ -1,6 +1,5 @@
-"""Write a benchmark's data: `workloads.py NAME ROWS SEED FOLDER`. Features are 32 bits wide, and the target is `y`."""
+"""Write a benchmark's data: `workloads.py NAME ROWS SEED FOLDER`. The target is `y`."""
 
-import re
 import sys
 
 import numpy as np
@@ -48,9 +47,54 @@ def shaped(name, generator, rows):
     return columns | {"y": (signal > 0).astype("i1")}
 
 
+def of_width(generator, rows, columns):
+    x = generator.standard_normal((columns, rows), "f4")
+    signal = x[0] * x[1] + np.sin(2 * x[2]) + x[3 : 3 + columns // 4].sum(axis=0) / np.sqrt(columns // 4)
+    return {f"x{number}": values for number, values in enumerate(x)} | {
+        "y": (generator.logistic(signal) > 0).astype("i1")
+    }
+
+
+def each_feature(change):
+    return lambda columns, generator: {
+        name: own if name == "y" else change(own, generator) for name, own in columns.items()
+    }
+
+
+def with_strings(columns, generator):
+    """Six columns become text, of 10 to 50,000 levels in no order."""
+    for number, levels in zip((1, 2, 3, 5, 6, 7), (50_000, 1000, 100, 10_000, 30, 10), strict=True):
+        names = np.char.add("level_", np.random.default_rng(levels).permutation(levels).astype(str))
+        columns[f"x{number}"] = names[(levels / (1 + np.exp(-1.7 * columns[f"x{number}"]))).astype(int) % levels]
+    return columns
+
+
+def with_classes(columns, generator):
+    return columns | {
+        "y": (np.floor(20 * columns["x1"] + 5 * columns["x2"] + 3 * generator.normal(columns["y"])) % 100).astype("i1")
+    }
+
+
+# Of `dense`
+VARIANTS = {
+    "float64": each_feature(lambda x, generator: generator.normal(x, 1e-6)),
+    "heavy_tails": each_feature(lambda x, _: np.sinh(8 * np.arcsinh(x))),
+    "heavy_ties": each_feature(lambda x, _: np.rint(2 * x)),
+    "mostly_missing": each_feature(lambda x, generator: pa.array(x, mask=generator.random(len(x)) < 0.8)),
+    "mostly_zero": each_feature(lambda x, generator: x * (generator.random(len(x)) < 0.1)),
+    "strings": with_strings,
+    "100_classes": with_classes,
+    "weights": lambda columns, generator: columns | {"w": generator.lognormal(0, 1, len(columns["y"]))},
+    "sorted_rows": lambda columns, _: pa.table(columns).sort_by([("y", "ascending"), ("x4", "ascending")]),
+}
+
+
 def draw(name, generator, rows):
     targets = {"dense": "two classes", "multi": "ten classes", "dense_reg": "numbers", "noise": "noise"}
-    name = re.sub(r"_\d+m$", "", name)
+    if name in VARIANTS:
+        return VARIANTS[name](measurements(generator, rows, "two classes"), generator)
+    if name.endswith("_columns"):
+        return of_width(generator, rows, int(name.split("_")[0]))
     if name in targets:
         return measurements(generator, rows, targets[name])
     return shaped(name, generator, rows) if name in ("wide", "classes", "categories") else applicants(generator, rows)

@@ -63,7 +63,7 @@ def test_another_processor(tmp_path):
     pq.write_table(pa.table(columns), tmp_path / "data.parquet")
     program = (
         "import rainforest, sys\n"
-        "from rainforest.runtime import jit; jit._compiled_all.set()  # only the kernels that are called\n"
+        "from rainforest.runtime import kits; kits._rehearsal_begun.set()  # only the kernels that are called\n"
         "for target, criterion in ('y', 'squared_error'), ('k', 'entropy'):\n"
         "    options = dict(features=['a', 'b', 'c'], weight='w', criterion=criterion, max_depth=12)\n"
         "    rainforest.train('data.parquet', target, **options).save(f'{sys.argv[1]}-{target}.rf')\n"

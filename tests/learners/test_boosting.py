@@ -267,3 +267,27 @@ def test_the_command_line(tmp_path):
     model.evaluate(tmp_path / "new.parquet", report=tmp_path / "report.html")
     assert "Tree 0, which adds" in (tmp_path / "report.html").read_text()
     assert run(*command, "--out", "new.parquet", cwd=tmp_path)[0] == 1 and len(pq.read_table(tmp_path / "new.parquet"))
+
+
+def test_a_period_in_the_order_of_rows_misleads_nothing():
+    rng, y = np.random.default_rng(0), np.arange(100_000) % 10 == 0
+    columns = {"x": rng.normal(y), "noise": rng.integers(0, 3000, len(y)).astype(str), "y": y}
+    model = boost(columns, n_estimators=30)
+    assert model.importances()["noise"] < 0.01
+    assert model.stats["history"][-1]["training_log_loss"] == pytest.approx(model.evaluate(columns).log_loss, rel=0.1)
+
+
+@pytest.mark.parametrize(("column", "count", "size"), [("y", 4000, 1e5), ("w", 4000, 1e5), ("w", 1, 1e9)])
+def test_large_rows_do_not_drown_the_others(column, count, size):
+    x = np.random.default_rng(0).random(40_000)
+    x[:count] = -np.pi / 6
+    columns = {"x": x, "y": np.sin(6 * x), "w": np.ones(len(x))}
+    columns[column][:count] = size * (np.resize([1, -1], count) if column == "y" else 1)
+    said = boost(columns, weight="w", n_estimators=20, learning_rate=0.5).predict(columns)
+    assert np.std((said - columns["y"])[count:]) < 0.03
+
+
+@pytest.mark.parametrize("change", [{"w": [0, 0]}, {"y": ["No", "Yes"]}, {"w": [1, 1e300]}])
+def test_validation_that_can_tell_nothing(change):
+    columns = {"x": [1, 2], "w": [1, 2], "y": ["no", "yes"]}
+    assert "validation" in refusal(boost, columns, weight="w", validation=columns | change)

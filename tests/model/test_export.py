@@ -14,6 +14,7 @@ import duckdb
 import numpy as np
 import onnx
 import onnxruntime
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -46,8 +47,8 @@ def in_sqlite(model, table, /, **options):
     return list(zip(*database.execute(model.export("sql", **options)).fetchall(), strict=True))
 
 
-def in_onnxruntime(model, table, proba):
-    onnx.checker.check_model(contents := model.export("onnx"), full_check=True)
+def in_onnxruntime(model, table, proba, **options):
+    onnx.checker.check_model(contents := model.export("onnx", **options), full_check=True)
     session, feed = onnxruntime.InferenceSession(contents), {}
     for declared, about, name in zip(
         session.get_inputs(), onnx.load_from_string(contents).graph.input, model.features, strict=True
@@ -263,5 +264,26 @@ def test_the_command_line(tmp_path):
     )
     assert run(*command, "sql", "--table", "trips", "--out", "model.sql", cwd=tmp_path) == (0, "")
     assert (tmp_path / "model.sql").read_text() == model.export("sql", table="trips")
-    assert "only to format sql" in run(*command, "dot", "--table", "trips", "--out", "model.dot", cwd=tmp_path)[1]
+    assert "table does not apply" in run(*command, "dot", "--table", "trips", "--out", "model.dot", cwd=tmp_path)[1]
     assert all(run(*command, "json", "--out", own, cwd=tmp_path)[0] == 1 for own in ("model.rf", "data.parquet"))
+
+
+@ENGINES
+@pytest.mark.parametrize(("learner", "positive"), [("tree", "c0"), ("boost", "c1")])
+def test_a_threshold(learner, positive, engine):
+    model = fit(table := noisy(300), learner=learner, positive_class=positive, max_depth=3)
+    said = engine(model, table, proba=False, threshold=0.15)[0]
+    assert list(said) == model.predict(table, threshold=0.15).tolist() != model.predict(table).tolist()
+
+
+@pytest.mark.parametrize("x", [[3, 20, 100], [time(0), time(1), time(2, 0, 0, 5)]])
+@pytest.mark.parametrize("categorical", [None, "x"])
+def test_sqlite_as_pandas_fills_it(x, categorical):
+    frame, database = pd.DataFrame({"x": pd.Categorical(x * 2), "y": [0.5, 1.5, 2.5] * 2}), sqlite3.connect(":memory:")
+    frame.to_sql("data", database)
+    assert [own for (own,) in database.execute(fit(frame, categorical=categorical).export("sql"))] == list(frame["y"])
+
+
+def test_dot_of_the_top_of_one_tree():
+    exported = boost(noisy(300)).export("dot", tree=2, max_depth=1)
+    assert exported.count("subgraph") == 1 and exported.count("n2_0 ->") == exported.count("->") == 2

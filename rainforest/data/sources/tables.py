@@ -90,6 +90,8 @@ def columns_of(data: Any) -> tuple[list[tuple[Any, Any]], list[str]]:
 
 
 def _converted(values: Any) -> pa.ChunkedArray:
+    if hasattr(values, "iloc") and hasattr(values, "sparse"):
+        values = values.sparse.to_dense()
     dtype = getattr(values, "dtype", None)
     if isinstance(values, str | bytes | Mapping | set | int | float) or getattr(values, "ndim", 1) != 1:
         raise TypeError("it is no list of values")

@@ -1,32 +1,34 @@
 """A model in formats that other programs read. Each writer gives the contents, and notes on what it cannot hold."""
 
+import importlib
 from collections.abc import Sequence
+from typing import Any, TypedDict
 
 from rainforest.declaration import Declaration
 from rainforest.errors import ExportError, OptionError
 from rainforest.model.file import ModelFile
-from rainforest.model.outputs import Outputs
 from rainforest.model.whole import Whole
 from rainforest.options import EXPORT_FORMATS
 
 
-def export(
-    file: ModelFile, format: str, table: str | None, keep: Sequence[str] | None, proba: bool
-) -> tuple[str | bytes, list[str]]:
-    from rainforest.model.export import dot, json, sql
+class ExportOptions(TypedDict, total=False):
+    table: str | None
+    keep: Sequence[str] | None
+    proba: bool
+    threshold: float | None
+    tree: int | None
+    max_depth: int | None
 
-    Declaration("choice", "", EXPORT_FORMATS).check("format", format)
-    if format == "sql":
-        table = Declaration("column", "").check("table", "data" if table is None else table)
-        return sql.write(Whole(file), table, Outputs(file.header, keep, proba))
-    for name in (name for name, value in {"table": table, "keep": keep, "proba": proba}.items() if value):
-        raise OptionError(f"{name} applies only to format sql. Drop it.")
-    if format != "onnx":
-        return (dot if format == "dot" else json).write(Whole(file))
+
+def export(file: ModelFile, format: str, options: dict[str, Any]) -> tuple[str | bytes, list[str]]:
+    Declaration("choice", "", tuple(EXPORT_FORMATS)).check("format", format)
+    given = {name: value for name, value in options.items() if value is not None and value is not False}
+    if stray := sorted(given.keys() - set(EXPORT_FORMATS[format])):
+        raise OptionError(f"{stray[0]} does not apply to format {format}. Drop it.")
     try:
-        from rainforest.model.export import onnx
+        writer = importlib.import_module(f"{__name__}.{format}")
     except ModuleNotFoundError as error:
         raise ExportError(
-            f"ONNX needs {error.name}, which is missing. In the clone, run: pip install '.[onnx]'"
+            f"Format {format} needs {error.name}, which is missing. In the clone, run: pip install '.[{format}]'"
         ) from None
-    return onnx.write(Whole(file))
+    return writer.write(Whole(file), **given)

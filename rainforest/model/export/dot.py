@@ -15,22 +15,27 @@ PIECE_LETTERS = 2000  # Graphviz refuses a long string, but joins short ones
 ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;", "\n": "\\n"})
 
 
-def write(whole: Whole) -> tuple[str, list[str]]:
-    return "".join(f"{line}\n" for line in _lines(whole)), []
+def write(whole: Whole, tree: int | None = None, max_depth: int | None = None) -> tuple[str, list[str]]:
+    return "".join(f"{line}\n" for line in _lines(whole, tree, max_depth)), []
 
 
-def _lines(whole: Whole) -> Iterator[str]:
+def _lines(whole: Whole, only_tree: int | None, max_depth: int | None) -> Iterator[str]:
     header = whole.header
     wording, nodes = Wording(header, whole.tree.values, most_categories=None), node_table(whole.tree, header)
     yield f"digraph model {{\n  label={_quoted(summarise(header))}; labelloc=t; node [shape=box, style=rounded]"
     for tree, (root, stop) in enumerate(itertools.pairwise([*whole.roots.tolist(), len(nodes)])):
+        if only_tree not in (None, tree):
+            continue
         title = f"Tree {tree}{purpose(header, tree)}" * is_ensemble(header)
         yield f"  subgraph cluster_{tree} {{\n    label={_quoted(title)}; peripheries=0"
         for node in nodes[root:stop].drop_columns("value").to_pylist():
+            if max_depth is not None and node["depth"] > max_depth:
+                break
+            is_cut = node["depth"] == max_depth and node["feature"] is not None
             values, name = whole.tree.values[root + node["node"]], f"n{tree}_{node['node']}"
-            label = _quoted(wording.outcome(values), counted(node["rows"], "row"))
+            label = _quoted(wording.outcome(values), counted(node["rows"], "row") + " ..." * is_cut)
             yield f"    {name} [label={label}, tooltip={_quoted(', '.join(map(repr, values.tolist())))}]"
-            for child, condition in wording.branches(node):
+            for child, condition in [] if is_cut else wording.branches(node):
                 yield f"    {name} -> n{tree}_{child} [label={_quoted(*_wrapped(condition))}]"
         yield "  }"
     yield "}"

@@ -18,6 +18,7 @@ from onnx import TensorProto, helper, numpy_helper
 from rainforest.errors import ExportError
 from rainforest.model.export.graph import ML, Graph
 from rainforest.model.export.onnx_inputs import FIRST_CODE, MISSING_CODE, Input, values_of_levels
+from rainforest.model.labels import positive_of
 from rainforest.model.link import Link
 from rainforest.model.tree import LEFT, RIGHT
 from rainforest.model.whole import Whole
@@ -40,7 +41,7 @@ class Test(NamedTuple):
     missing_value_tracks_true: int = 0
 
 
-def write(whole: Whole) -> tuple[bytes, list[str]]:
+def write(whole: Whole, threshold: float | None = None) -> tuple[bytes, list[str]]:
     header, nodes, names = whole.header, whole.nodes, [column.name for column in whole.header.features]
     size = (2 * len(nodes) + header.shape.categories) * TEST_BYTES + 8 * header.shape.leaves * header.values
     if size > MOST_BYTES:
@@ -52,7 +53,7 @@ def write(whole: Whole) -> tuple[bytes, list[str]]:
 
     means = _scores(graph, whole, _leaves(graph, whole, inputs))
     means = graph("Div", means, float(whole.divisor)) if header.link is None else _linked(graph, header.link, means)
-    declared = [own.declaration for own in inputs], _outputs(graph, whole, means)
+    declared = [own.declaration for own in inputs], _outputs(graph, whole, means, threshold)
     model = helper.make_model(
         helper.make_graph(graph.nodes, "rainforest", *declared, graph.constants),
         opset_imports=[helper.make_opsetid(*own) for own in OPSETS.items()],
@@ -133,14 +134,19 @@ def _linked(graph: Graph, link: Link, scores: str) -> str:
     return graph("MatMul", chances, np.array(link.grades)[:, None]) if link.grades else chances
 
 
-def _outputs(graph: Graph, whole: Whole, means: str) -> list[Any]:
+def _outputs(graph: Graph, whole: Whole, means: str, threshold: float | None) -> list[Any]:
     prediction, probabilities = OUTPUTS
     if whole.header.target.levels is None:
         return [
             helper.make_tensor_value_info(graph("Squeeze", means, [1], name=prediction), TensorProto.DOUBLE, ["rows"])
         ]
     labels = values_of_levels(whole.header.target)
-    graph("Gather", labels, graph("ArgMax", means, axis=1, keepdims=0), name=prediction)
+    if threshold is not None and (positive := positive_of(whole.header.target, whole.header.options)) is not None:
+        is_positive = graph("GreaterOrEqual", graph("Gather", means, positive, axis=1), threshold)
+        answers = graph("Where", is_positive, positive, 1 - positive)
+    else:
+        answers = graph("ArgMax", means, axis=1, keepdims=0)
+    graph("Gather", labels, answers, name=prediction)
     graph("Identity", means, name=probabilities)
     return [
         helper.make_tensor_value_info(prediction, helper.np_dtype_to_tensor_dtype(labels.dtype), ["rows"]),

@@ -4,15 +4,16 @@ A CASE goes on down the heaviest children, and only the others nest, since SQL p
 """
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from rainforest.data.keys import HIGHEST_KEY
 from rainforest.data.schema import BYTES
-from rainforest.errors import ExportError
+from rainforest.errors import ExportError, OptionError
 from rainforest.model.export import sql_values
 from rainforest.model.export.sql_values import identifier, number
+from rainforest.model.labels import positive_of
 from rainforest.model.link import Link
 from rainforest.model.outputs import Outputs
 from rainforest.model.tree import LEFT
@@ -21,12 +22,16 @@ from rainforest.runtime.arrays import Array
 
 MOST_TERMS = 500  # in one sum; an expression may be about 1,000 deep
 SHORT_LIST = 4  # DuckDB turns a longer one into a join, which reorders the rows
-OLD_SQLITE_LEVELS = 12
+OLD_SQLITE_LEVELS, MANY_TESTS = 12, 30_000
 FENCE = f"\nLIMIT {10**18} OFFSET 0"  # else SQLite works a score out anew for each use of it
 
 
-def write(whole: Whole, table: str, outputs: Outputs) -> tuple[str, list[str]]:
-    header, trees = whole.header, _Trees(whole)
+def write(
+    whole: Whole, table: str = "data", keep: Sequence[str] = (), proba: bool = False, threshold: float | None = None
+) -> tuple[str, list[str]]:
+    header, trees, outputs = whole.header, _Trees(whole), Outputs(whole.header, keep, proba)
+    if not isinstance(table, str):
+        raise OptionError(f"table must be the name of a table, not {table!r}.")
     tested = [header.features[at] for at in header.shape.tested]
     for names in ([own.name for own in header.features], [*outputs.keep, *dict(outputs.fields)]):
         sql_values.check_apart(names)
@@ -40,12 +45,12 @@ def write(whole: Whole, table: str, outputs: Outputs) -> tuple[str, list[str]]:
         f"({_select(stored or {'one': '1'}, '.'.join(map(identifier, table.split('.'))) + ' AS source')}) AS inputs"
     )
 
-    if header.node_classes and len(whole.roots) == 1 and not outputs.probabilities:
+    if header.node_classes and len(whole.roots) == 1 and not proba and threshold is None:
         (label,) = trees.cases(whole.tree.values.argmax(axis=1), whole.roots, _labels(whole).__getitem__)
         answers = {"prediction": label}
     else:
         scores = {f"{own}score_{at}": trees.score(at) for at in range(len(whole.base))}
-        answers = _answers(whole, list(scores), outputs.probabilities)
+        answers = _answers(whole, list(scores), outputs.probabilities, threshold)
         is_reused = len(scores) > 2 or len(answers) > 1 or header.options["learner"] == "rank"
         source = f"({_select({alias: alias for alias in kept.values()} | scores, source)}{FENCE * is_reused}) AS scores"
     answers = {identifier(name): text for name, text in (kept | answers).items()}
@@ -54,8 +59,8 @@ def write(whole: Whole, table: str, outputs: Outputs) -> tuple[str, list[str]]:
 
 class _Trees:
     def __init__(self, whole: Whole) -> None:
-        self._whole, self._features, self._deepest = whole, whole.header.features, 0
-        self._levels = functools.cache(lambda feature: sql_values.level_literals(self._features[feature]))
+        self._whole, self._features, self._deepest, self._written = whole, whole.header.features, 0, 0
+        self._levels = functools.cache(lambda feature, long: sql_values.level_literals(self._features[feature], long))
         self._tests = functools.cache(lambda node: [(self._test(node, own), own.child) for own in whole.cases(node)])
 
     def score(self, output: int) -> str:
@@ -84,6 +89,7 @@ class _Trees:
             while low[node] < high[node]:
                 whens += [f"{indent}  WHEN {test} THEN {case(child, depth + 1)}" for test, child in self._tests(node)]
                 node = whole.heaviest_child(node)
+            self._written += len(whens)
             return (
                 f"CASE{''.join(whens)}{indent}  ELSE {spell(low[node].item())} END"
                 if whens
@@ -102,6 +108,8 @@ class _Trees:
             yield f"The model reads {header.options['missing']} in text files as missing. In SQL those must be NULL."
         if len(self._whole.roots) // self._whole.turns >= MOST_TERMS:
             yield f"SQL adds the trees {MOST_TERMS} at a time, so a score may differ in its last digits."
+        if self._written > MANY_TESTS:
+            yield f"The query has {self._written:,} tests, which DuckDB may take minutes to plan. Consider ONNX."
         if self._deepest > OLD_SQLITE_LEVELS:
             yield f"CASE nests {self._deepest} deep, which SQLite before 3.46 may refuse."
 
@@ -110,17 +118,17 @@ class _Trees:
         column = self._features[feature]
         name = identifier(column.name)
         if column.levels is not None:
-            named = [self._levels(feature)[at] for at in case.categories]
+            named = list({self._levels(feature, long)[at]: None for at in case.categories for long in (False, True)})
             tests = [f"{name} IN ({', '.join(named[at : at + SHORT_LIST])})" for at in range(0, len(named), SHORT_LIST)]
         elif threshold == HIGHEST_KEY:
             tests = [f"{name} IS NOT NULL"] * (case.branch == LEFT)
         else:
-            (bound,) = sql_values.literals(column, threshold, is_bound=True)
+            (bound,) = sql_values.literals(column, threshold, is_long=True)
             tests = [f"{name} {'<=' if case.branch == LEFT else '>'} {bound}"]
         return _chained(tests + [f"{name} IS NULL"] * case.takes_missing, " OR ", MOST_TERMS // 5)
 
 
-def _answers(whole: Whole, scores: list[str], probabilities: list[str]) -> dict[str, str]:
+def _answers(whole: Whole, scores: list[str], probabilities: list[str], threshold: float | None) -> dict[str, str]:
     link = whole.header.link
     chances = scores if link is None or link.kind == "identity" else _chances(link, scores)
     if link is not None and link.grades:
@@ -136,6 +144,9 @@ def _answers(whole: Whole, scores: list[str], probabilities: list[str]) -> dict[
         for at, label in enumerate(labels)
     ]
     prediction = f"CASE {_lines(whens)} ELSE {last} END" if whens else last
+    if threshold is not None and (positive := positive_of(whole.header.target, whole.header.options)) is not None:
+        yes, no = (_labels(whole)[at] for at in (positive, 1 - positive))
+        prediction = f"CASE WHEN {chances[positive]} >= {number(threshold)} THEN {yes} ELSE {no} END"
     return {"prediction": prediction} | dict(zip(probabilities, chances, strict=False))
 
 

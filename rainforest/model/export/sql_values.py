@@ -45,30 +45,30 @@ def comparable(column: Column, stored: str) -> str:
     """A stored column, with NULL for whatever is missing, in the form that `literals` are in."""
     if pa.types.is_floating(column.type):
         return f"NULLIF(CAST({stored} AS {DOUBLE}), 'NaN')"
-    if pa.types.is_integer(column.type):  # pandas stores those with gaps as floats
-        return f"CASE WHEN CAST({stored} AS {DOUBLE}) <> 'NaN' THEN {stored} END"
+    if pa.types.is_integer(column.type):  # pandas stores those with gaps as floats, and categories as text
+        return f"CASE WHEN CAST({stored} AS {DOUBLE}) <> 'NaN' THEN {stored} + 0 END"
     if column.type == BYTES:
         return f"CASE WHEN {stored} IS NOT NULL THEN hex({stored}) END"
     return f"CAST({stored} AS TEXT)" if column.is_text else stored
 
 
-def level_literals(column: Column) -> list[str]:
+def level_literals(column: Column, is_long: bool = False) -> list[str]:
     assert column.levels is not None
     if column.type == BYTES:
         return [f"'{level.hex().upper()}'" for level in column.levels.to_pylist()]
     if column.is_text:
         return [_text(level, column) for level in column.level_names()]
-    return literals(column, np.array(column.levels.to_pylist(), np.int64), is_bound=False)
+    return literals(column, np.array(column.levels.to_pylist(), np.int64), is_long)
 
 
-def literals(column: Column, keys: Array, is_bound: bool) -> list[str]:
-    """A time that is a bound has all its digits, so that as text too it is no less than any spelling of itself."""
+def literals(column: Column, keys: Array, is_long: bool) -> list[str]:
+    """A long time has all its digits, so that as text too it is no less than any spelling of itself."""
     values = from_keys(keys, column.type)
     if pa.types.is_floating(column.type):
         return list(map(number, values.tolist()))
     if not pa.types.is_temporal(column.type) or pa.types.is_duration(column.type):
         return [str(value).upper() for value in values.tolist()]
-    return [f"'{_time(ticks, column, is_bound)}'" for ticks in values.tolist()]
+    return [f"'{_time(ticks, column, is_long)}'" for ticks in values.tolist()]
 
 
 def conditions(column: Column, keys: Array) -> Iterator[str]:
@@ -76,8 +76,8 @@ def conditions(column: Column, keys: Array) -> Iterator[str]:
     if pa.types.is_duration(column.type):
         yield f"In SQL, {column.name!r} is a whole number of {column.type.unit}."
     elif pa.types.is_temporal(column.type):
-        example = _time(0, column, is_bound=False)
-        yield f"Where SQL holds {column.name!r} as text, as SQLite does, it must have the form {example}."
+        example, zone = _time(0, column, is_long=False), ", in UTC" * bool(getattr(column.type, "tz", None))
+        yield f"Where SQL holds {column.name!r} as text, as SQLite does, it must have the form {example}{zone}."
     elif column.type == pa.uint64() and ((keys >= 0) & (keys != HIGHEST_KEY)).any():
         yield f"{column.name!r} is compared with integers of over 63 bits, which SQLite rounds."
     elif family(column.type) == "numbers" and pa.types.is_floating(column.type):
@@ -92,15 +92,15 @@ def _text(text: str, column: Column) -> str:
     return "'{}'".format(text.replace("'", "''"))
 
 
-def _time(ticks: int, column: Column, is_bound: bool) -> str:
+def _time(ticks: int, column: Column, is_long: bool) -> str:
     seconds, nanoseconds = divmod(ticks * tick_of(column.type), 10**9)
     if not FIRST_DAY <= seconds // 86_400 <= LAST_DAY:
         raise ExportError(f"SQL cannot hold times of {column.name!r} beyond the years 1 to 9999. Use another format.")
     day, clock = str(np.datetime64(seconds, "s")).split("T")
     if pa.types.is_date(column.type):
         return day
-    if nanoseconds % 1000 or (is_bound and column.type.unit == "ns"):
+    if nanoseconds % 1000 or (is_long and column.type.unit == "ns"):
         clock += f".{nanoseconds:09}"
-    elif nanoseconds or is_bound:
+    elif nanoseconds or is_long:
         clock += f".{nanoseconds // 1000:06}"
     return clock if pa.types.is_time(column.type) else f"{day} {clock}" + "+00:00" * bool(column.type.tz)
