@@ -11,9 +11,11 @@ import pyarrow as pa
 
 from rainforest.data.buffers import nulls_of, numpy_type, values_of
 from rainforest.runtime.arrays import Array, allocate
+from rainforest.runtime.jit import kernel
 
 LOWEST_KEY = -(2**63)
 HIGHEST_KEY = 2**63 - 1
+FLOAT_BITS = {4: (np.int32, 2**31 - 1, 0xFF << 23), 8: (np.int64, HIGHEST_KEY, 0x7FF << 52)}  # a mask, and infinity
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
@@ -44,16 +46,17 @@ def read_keys(array: pa.Array, arrow_type: pa.DataType) -> Keys:
     if not (pa.types.is_signed_integer(array.type) and arrow_type == pa.int64()):  # their keys are the same
         array = cast(array, arrow_type)
     values, missing = values_of(array), nulls_of(array)
-    if values.dtype.kind == "f" and (nans := np.isnan(values)).any():
-        missing = nans if missing is None else missing | nans
-    return Keys(to_keys(values), missing)
+    if values.dtype.kind != "f":
+        return Keys(to_keys(values), missing)
+    keys, has_nans = _float_keys(values)
+    if has_nans:
+        missing = np.isnan(values) if missing is None else missing | np.isnan(values)
+    return Keys(keys, missing)
 
 
 def to_keys(values: Array) -> Array:
     if values.dtype.kind == "f":
-        with np.errstate(invalid="ignore"):
-            one_zero = np.add(values, 0.0, out=allocate(values.shape, values.dtype))  # -0.0 becomes 0.0
-        return _mirror_negatives(one_zero.view(f"i{values.itemsize}"))
+        return _float_keys(values)[0]
     if values.dtype == np.uint64:
         return values.view(np.int64) ^ LOWEST_KEY
     return values.view(np.int8) if values.dtype == np.bool_ else values
@@ -63,7 +66,8 @@ def from_keys(keys: Array, arrow_type: pa.DataType) -> Array:
     """The values that these keys stand for. Times come as ticks."""
     dtype = numpy_type(arrow_type)
     if dtype.kind == "f":
-        return _mirror_negatives(keys.astype(f"i{dtype.itemsize}")).view(dtype)
+        bits = keys.astype(f"i{dtype.itemsize}")
+        return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits).view(dtype)
     if dtype == np.uint64:
         return (keys.astype(np.int64) ^ LOWEST_KEY).view(dtype)
     return keys.astype(dtype)
@@ -84,9 +88,20 @@ def midpoints(left: Array, right: Array, arrow_type: pa.DataType) -> Array:
     return to_keys(np.where((low <= middle) & (middle < high), middle, low)).astype(np.int64)
 
 
-def _mirror_negatives(bits: Array) -> Array:
-    """Turn, in place, the bits of floats into integers of the same order, or back."""
-    flips = np.right_shift(bits, 8 * bits.itemsize - 1, out=allocate(bits.shape, bits.dtype))
-    flips &= np.iinfo(bits.dtype).max
-    bits ^= flips
-    return bits
+def _float_keys(values: Array) -> tuple[Array, bool]:
+    """With whether any value is NaN."""
+    whole, sizes, infinity = FLOAT_BITS[values.itemsize]
+    bits, keys = np.ascontiguousarray(values).view(whole), allocate(values.shape, whole)
+    bits.flags.writeable = False  # as Arrow's are, so that one kernel serves both
+    return keys, _mirror_negatives(bits, sizes, infinity, keys)
+
+
+@kernel
+def _mirror_negatives(bits: Array, sizes: int, infinity: int, out: Array) -> bool:
+    """Write integers in the order of the floats that have these bits, with one zero. Returns whether any is NaN."""
+    has_nans = False
+    for at in range(len(bits)):
+        size = bits[at] & sizes
+        out[at] = ~size if (bits[at] < 0) & (size > 0) else size
+        has_nans |= size > infinity
+    return has_nans

@@ -17,6 +17,7 @@ from rainforest.data.dataset import Dataset
 from rainforest.data.keys import Keys
 from rainforest.data.schema import translate
 from rainforest.errors import DataError
+from rainforest.model.branching import Inputs
 from rainforest.model.evaluation import Evaluation
 from rainforest.model.file import ModelFile
 from rainforest.model.header import Header
@@ -24,7 +25,7 @@ from rainforest.model.inputs import observe_block
 from rainforest.model.judge import Judge
 from rainforest.model.pages import Page, Pager, one_page_bytes, pages_bytes
 from rainforest.model.tree import Tree, UsedLevels
-from rainforest.model.walking import TREES_AT_ONCE, Absence, Inputs, Reached, inputs_of, walk, walking_bytes
+from rainforest.model.walking import TREES_AT_ONCE, Absence, Reached, inputs_of, walk, walking_bytes
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.budget import Need
 from rainforest.runtime.progress import Progress

@@ -12,9 +12,10 @@ from rainforest.data.dataset import Dataset
 from rainforest.data.survey import sample_rows
 from rainforest.grow.draw import Draw
 from rainforest.learners.holdout import Count, Posted, Sums, Trial, in_batches, make_trial, over_blocks
+from rainforest.model.branching import Inputs
 from rainforest.model.header import Header
 from rainforest.model.metrics import Errors
-from rainforest.model.walking import Inputs, Reached
+from rainforest.model.walking import Reached
 from rainforest.options import OUT_OF_BAG_ROWS, Options
 from rainforest.runtime.arrays import Array, offsets
 from rainforest.runtime.hashing import draws

@@ -24,6 +24,7 @@ from rainforest.data.sources.opening import Listing
 from rainforest.data.sources.pieces import Piece
 from rainforest.errors import DataError
 from rainforest.grow.draw import Draw
+from rainforest.model.branching import Inputs
 from rainforest.model.header import Header
 from rainforest.model.inputs import Observed, Reader, observe, observe_block, only_labelled
 from rainforest.model.judge import Judge
@@ -32,7 +33,7 @@ from rainforest.model.pages import Page, Pager
 from rainforest.model.scoring import Scoring
 from rainforest.model.shape import Shape
 from rainforest.model.tree import Tree
-from rainforest.model.walking import Inputs, add_leaves, inputs_of, walking_bytes
+from rainforest.model.walking import add_leaves, inputs_of, walking_bytes
 from rainforest.options import LOSSES, TEXT_OPTIONS, WORK_OPTIONS, Options
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.store import Store

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from rainforest.data.streaming import Costs
+from rainforest.model.branching import Inputs
 from rainforest.model.file import ModelFile
 from rainforest.model.header import Header
 from rainforest.model.pages import Pager, pages_bytes
 from rainforest.model.shapley import Trees, add_shapley_values, make_trail
 from rainforest.model.tree import NODE
-from rainforest.model.walking import Inputs
 from rainforest.model.whole import Whole
 from rainforest.runtime.arrays import Array, batches
 from rainforest.runtime.memory import MIB, breathe

@@ -14,8 +14,9 @@ from rainforest.data.sources.pieces import Batch
 from rainforest.data.sources.source import Source
 from rainforest.data.vocabulary import Vocabulary
 from rainforest.errors import DataError, nearest
+from rainforest.model.branching import Inputs
 from rainforest.model.header import Header
-from rainforest.model.walking import Inputs, inputs_of
+from rainforest.model.walking import inputs_of
 from rainforest.runtime.arrays import Array
 
 
@@ -24,14 +25,14 @@ class Reader:
 
     def __init__(self, header: Header) -> None:
         self._columns = [header.features[number] for number in header.shape.tested]
-        self._vocabularies = [None if own.levels is None else Vocabulary.of(own.levels) for own in self._columns]
+        self.vocabularies = [None if own.levels is None else Vocabulary.of(own.levels) for own in self._columns]
 
     def __call__(self, batch: Batch) -> Inputs:
         def keys_of(column: Column, vocabulary: Vocabulary | None) -> Keys:
             with batch.column(column.name) as array:
                 return comparable_keys(array, column, vocabulary)
 
-        return inputs_of(batch.rows, map(keys_of, self._columns, self._vocabularies), len(self._columns))
+        return inputs_of(batch.rows, map(keys_of, self._columns, self.vocabularies), len(self._columns))
 
 
 class Observed(NamedTuple):

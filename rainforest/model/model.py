@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -23,18 +23,20 @@ from rainforest.keywords import ReadingOptions
 from rainforest.model.describe import describe_model, importances, summarise
 from rainforest.model.explanation import Explainer, Explanation, explaining_costs
 from rainforest.model.export import ExportOptions, export
+from rainforest.model.few_rows import FewRows
 from rainforest.model.file import ModelFile, read_model
 from rainforest.model.inputs import Reader, observe, only_labelled, reader_bytes
 from rainforest.model.judge import Judge
 from rainforest.model.outputs import Outputs, check_proba
 from rainforest.model.pages import Page, make_pages, one_page_bytes, pages_bytes
 from rainforest.model.report import report_page
-from rainforest.model.scoring import Scoring
+from rainforest.model.scoring import Scoring, unseen_remark
 from rainforest.model.table import node_table
 from rainforest.model.tree import join_stretches
 from rainforest.model.walking import Asked, Reached, inputs_of, walk, walking_bytes
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.output import PathLike, new_file
+from rainforest.runtime.progress import Progress
 from rainforest.runtime.store import Shelf
 
 
@@ -230,8 +232,17 @@ class Model:
     def _reader(self) -> Reader:
         return Reader(self._file.header)
 
+    @cached_property
+    def _few_rows(self) -> FewRows:
+        return FewRows(self._file.header, self._reader)
+
     def _look_up(self, answer: Callable[[Reached], Array], data: Any, options: ReadingOptions, asked: Asked) -> Array:
         header = self._file.header
+        if self._pages is not None and _are_plain(options) and (inputs := self._few_rows.inputs(data)) is not None:
+            reached = walk(header, self._pages, inputs, asked)
+            if options.get("progress") is not False and reached.unseen.any():
+                Progress(True).say(unseen_remark(int(reached.unseen.sum()), len(reached.unseen)))
+            return answer(reached)
         job, form = Scoring(header, Listing(data), options), answer(walk(header, (), inputs_of(0, (), 0), asked))
         with self._stream(job, "predict", asked, Costs(result=8 * math.prod(form.shape[1:]))) as (stream, reach):
             return stream.gather(stream.map(lambda batch: answer(reach(batch))), form)
@@ -255,6 +266,14 @@ class Model:
             pages = self._pages or stack.enter_context(Shelf(stream.store, make_pages(self._file)))
             reader = self._reader
             yield stream, lambda batch: job.count_unseen(walk(header, pages, reader(batch), asked))
+
+
+def _are_plain(options: Mapping[str, Any]) -> bool:
+    """Whether they are sure to be legal, and to mean nothing for a few rows."""
+    return all(
+        (name, type(value)) in (("progress", bool), ("n_jobs", int)) and (name, value) != ("n_jobs", 0)
+        for name, value in options.items()
+    )
 
 
 def load(path: PathLike) -> Model:

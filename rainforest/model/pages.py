@@ -16,6 +16,7 @@ from rainforest.runtime.memory import MIB
 PAGE_BYTES = 5 * MIB  # and up to a row group's more
 MOST_PAGE_BYTES = 64 * MIB  # where there is room; a tree that spans two is slower to walk
 
+UNFINISHED = -1  # a tree that goes on in a later page
 ORDERED, SUBSETS, BRANCHES, PURE_LEAF, MIXED_LEAF = range(5)
 
 # All that most rows need of a node, four to a line of cache.
@@ -39,6 +40,7 @@ class Page(NamedTuple):
     shares: Array  # the lesser ones of mixed leaves
     roots: Array  # of its trees; the first is below 0 if it lies in an earlier page
     first_tree: int
+    end: int = UNFINISHED  # of its last tree
 
     @property
     def nbytes(self) -> int:
@@ -71,7 +73,7 @@ class Pager:
 
     def rest(self) -> list[Page]:
         held, self._held = self._held, []
-        return [_joined(held)] if held else []
+        return [_joined(held, self._numbering.ends_a_tree)] if held else []
 
 
 def make_pages(file: ModelFile, spare_bytes: int = 0) -> Iterator[Page]:
@@ -99,8 +101,8 @@ def _to_page(stretch: Tree, places: Array, inputs: Array) -> Page:
     return Page(steps, details, categories, shares[:used].copy(), roots, int(places["tree"][0]))
 
 
-def _joined(pages: list[Page]) -> Page:
-    steps, details, categories, shares, roots, first_trees = zip(*pages, strict=True)
+def _joined(pages: list[Page], ends_a_tree: bool) -> Page:
+    steps, details, categories, shares, roots, first_trees, _ = zip(*pages, strict=True)
     befores = (offsets(list(map(len, own))).tolist() for own in (steps, categories, shares))
     all_roots = [roots[0][roots[0] < 0]]
     for page, nodes, named, lesser in zip(pages, *befores, strict=False):
@@ -108,7 +110,7 @@ def _joined(pages: list[Page]) -> Page:
         all_roots.append(nodes + page.roots[page.roots >= 0])
     steps += (np.array([(0, 0, 0, 0, PURE_LEAF)], STEP),)
     arrays = join_records(steps), join_records(details), np.concatenate(categories), join_records(shares)
-    return Page(*arrays, np.concatenate(all_roots), first_trees[0])
+    return Page(*arrays, np.concatenate(all_roots), first_trees[0], len(arrays[0]) - 1 if ends_a_tree else UNFINISHED)
 
 
 @kernel

@@ -77,10 +77,14 @@ class Scoring:
         with open_stream(self.source, self.names, costs, self._options, self.progress, phase, kits) as stream:
             yield stream
         if self.unseen:
-            self.progress.say(
-                f"{counted(self.unseen, 'row')} of {self._walked:,} had a category or a missing value that a node "
-                "never saw, and followed its heavier child."
-            )
+            self.progress.say(unseen_remark(self.unseen, self._walked))
+
+
+def unseen_remark(unseen: int, rows: int) -> str:
+    return (
+        f"{counted(unseen, 'row')} of {rows:,} had a category or a missing value that a node never saw, and followed "
+        "its heavier child."
+    )
 
 
 def _check_positions(source: Source, header: Header) -> None:

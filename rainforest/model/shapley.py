@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rainforest.model.branching import Inputs, branch_of
 from rainforest.model.pages import Page
-from rainforest.model.walking import Inputs, branch_of
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.jit import kernel, part
 

@@ -1,36 +1,27 @@
 """Sending rows down the trees of a model, and averaging or adding the leaves that they reach."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64, uint32, uint64
+from numba import int64, uint64
 
-from rainforest.data.codebook import last_at_most
 from rainforest.data.keys import Keys
+from rainforest.model.branching import Inputs, Tile, descend, sweep
 from rainforest.model.header import Header
-from rainforest.model.pages import BRANCHES, MIXED_LEAF, ORDERED, Page
-from rainforest.model.tree import UNSEEN
-from rainforest.runtime.arrays import CACHE_LINE, Array, Record, allocate, batches
-from rainforest.runtime.intrinsics import prefetch
+from rainforest.model.pages import MIXED_LEAF, UNFINISHED, Page
+from rainforest.runtime.arrays import CACHE_LINE, Array, allocate, batches
 from rainforest.runtime.jit import kernel, part
 from rainforest.runtime.memory import breathe
 
 TILE_ROWS = 256  # walked together, so that their waits on memory overlap
-STRIDE = 4  # steps between looks at which rows have arrived
+MOST_SWEPT_NODES, SWEPT_NODES_PER_ROW = 300, 8  # in a larger tree, rows had better be followed
 TREES_AT_ONCE, NODES_AT_ONCE = 32, 1 << 18  # which stay in cache while all the rows walk them
 FETCHED_COLUMNS = 100
 ARRIVED = -1
 LINK_COPIES = 5  # of a row's scores, on their way to being probabilities
 
 Absence = Callable[[slice], Array]  # for some trees x rows, uint8: not 0 where the tree has no say
-
-
-class Inputs(NamedTuple):
-    """The columns that a model tests x rows."""
-
-    keys: Array
-    missing: Array  # empty if no value is
 
 
 class Asked(NamedTuple):
@@ -46,16 +37,6 @@ class Reached(NamedTuple):
     classes: Array  # the heaviest in the last tree's leaf
     voters: Array
     unseen: Array  # whether it brought a node a category that was new to it, or its first missing value
-
-
-class Tile(NamedTuple):
-    """Scratch memory."""
-
-    members: Array
-    ends: Array  # by row in the tile
-    rows: Array  # those that are under way
-    nodes: Array
-    moved: Array
 
 
 def walking_bytes(header: Header, asked: Asked) -> int:
@@ -99,54 +80,66 @@ def add_leaves(
     inputs: Inputs,
     sums: Array,
     leaves: Array,
-    shrink: float = 1.0,
+    shrink: float | None = None,
     outputs: int = 1,
     absence: Absence | None = None,
 ) -> Reached:
-    """Add the leaves' values, times `shrink`, to `sums`. With several `outputs`, the trees take turns at those."""
+    """Add the leaves' values to `sums`: times `shrink` for a vote, or else as boosted trees, which take turns at the
+    `outputs`."""
     rows = len(sums)
-    out = Reached(sums, leaves, np.zeros(rows, np.uint16), np.zeros(rows, np.int32), np.zeros(rows, bool))
-    waiting, tile = np.full(rows, ARRIVED), Tile(*np.empty((5, TILE_ROWS + 1), np.uint32))
+    voters = rows * (shrink is not None)
+    out = Reached(sums, leaves, np.zeros(voters, np.uint16), np.zeros(voters, np.int32), np.zeros(rows, bool))
+    waiting, tile = np.empty(rows, np.int64), np.empty((len(Tile._fields), TILE_ROWS + 8), np.uint32)
+    waiting.fill(ARRIVED)
     for page in pages:
-        sizes = np.diff(page.roots.clip(0), append=len(page.steps))
-        for near in batches(sizes.clip(NODES_AT_ONCE // TREES_AT_ONCE), NODES_AT_ONCE):
+        for some in _in_groups(page) if rows > TILE_ROWS else [page]:
             breathe()
-            some = page._replace(roots=page.roots[near], first_tree=page.first_tree + near.start)
             own = slice(some.first_tree, some.first_tree + len(some.roots))
             absent = np.empty((0, rows), np.uint8) if absence is None else absence(own)
-            _walk(some, inputs, absent, shrink, outputs, waiting, tile, out)
+            _walk(some, inputs, absent, shrink or 1.0, outputs, waiting, tile, out)
     return out
+
+
+def _in_groups(page: Page) -> Iterator[Page]:
+    sizes = np.diff(page.roots.clip(0), append=len(page.steps))
+    ends = [*page.roots.tolist(), page.end]
+    for near in batches(sizes.clip(NODES_AT_ONCE // TREES_AT_ONCE), NODES_AT_ONCE):
+        yield page._replace(roots=page.roots[near], first_tree=page.first_tree + near.start, end=ends[near.stop])
 
 
 @kernel
 def _walk(
-    page: Page, inputs: Inputs, absent: Array, shrink: float, outputs: int, waiting: Array, tile: Tile, out: Reached
+    page: Page, inputs: Inputs, absent: Array, shrink: float, outputs: int, waiting: Array, room: Array, out: Reached
 ) -> None:
     """`waiting` has each row's node, in a tree that goes on in a later page."""
-    is_plain, beyond = len(page.categories) == 0 and len(inputs.missing) == 0, len(page.steps) - 1
+    tile, beyond = Tile(room[0], room[1], room[2], room[3], room[4]), len(page.steps) - 1
     for first in range(0, len(waiting), TILE_ROWS):
-        tile.moved[0] = _fetch_keys(inputs.keys, first)
+        tile.moved[0], rows = _fetch_keys(inputs.keys, first), min(TILE_ROWS, len(waiting) - first)
         for tree in range(len(page.roots)):
-            root, output, members = page.roots[tree], (page.first_tree + tree) % outputs, 0
-            for row in range(uint64(first), uint64(min(first + TILE_ROWS, len(waiting)))):
+            root, number = page.roots[tree], page.first_tree + tree
+            size = _size_if_whole(page, tree)
+            if 0 < size <= min(MOST_SWEPT_NODES, SWEPT_NODES_PER_ROW * rows) and not len(absent):
+                sweep(page, inputs, root, size, first, tile.ends[:rows], out.unseen)
+                _add_leaves(page, root, number, shrink, number % outputs, first, tile.ends[:rows], out)
+                continue
+            members = 0
+            for row in range(uint64(first), uint64(first + rows)):
                 node = root + waiting[row] if root < 0 else root
                 tile.members[members], tile.rows[members], tile.nodes[members] = row, row, node
                 members += 0 <= node < beyond and not (len(absent) and absent[tree, row])
-            count = members
-            while count:
-                for _ in range(STRIDE):
-                    if is_plain:
-                        _step_by_thresholds(page.steps, inputs.keys, tile, count)
-                    else:
-                        _step(page, inputs, tile, count, out.unseen)
-                count = _drop_arrived(tile, count, first)
+            descend(page, inputs, tile, members, first, out.unseen)
             for row in tile.members[:members]:
                 node = int64(tile.ends[uint64(row - first)])
                 waiting[row] = node - root if node >= beyond else ARRIVED
                 if node < beyond:
-                    _add_leaf(page, node, shrink, output, row, out)
-                    if out.leaves.shape[1]:
-                        out.leaves[row, page.first_tree + tree] = node - root
+                    _add_leaf(page, node, root, number, shrink, number % outputs, row, out)
+
+
+@part
+def _size_if_whole(page: Page, tree: int) -> int:
+    """Else 0."""
+    stop = page.roots[tree + 1] if tree + 1 < len(page.roots) else page.end
+    return stop - page.roots[tree] if page.roots[tree] >= 0 and stop != UNFINISHED else 0
 
 
 @part
@@ -161,65 +154,26 @@ def _fetch_keys(keys: Array, first_row: int) -> int:
 
 
 @part
-def _step_by_thresholds(steps: Array, keys: Array, tile: Tile, count: int) -> None:
-    beyond = uint64(len(steps) - 1)
-    for at in range(count):
-        node = tile.nodes[at]
-        step = steps[min(uint64(node), beyond)]
-        is_inner = uint32(step["to_child"] != 0)
-        goes_right = keys[uint64(step["input"] * is_inner), tile.rows[at]] > step["threshold"]
-        reached = uint32(node + step["to_child"] + (uint32(goes_right) & is_inner))
-        tile.nodes[at], tile.moved[at] = reached, is_inner
-        prefetch(steps, reached)
+def _add_leaves(
+    page: Page, root: int, tree: int, shrink: float, output: int, first: int, nodes: Array, out: Reached
+) -> None:
+    if out.means.shape[1] and not (len(out.voters) or out.leaves.shape[1]):  # as in boosting
+        steps, scores = page.steps, out.means[first:]
+        for at in range(len(nodes)):
+            scores[at, output] += np.int64(steps[nodes[at]]["threshold"]).view(np.float64)
+        return
+    for at in range(len(nodes)):
+        _add_leaf(page, int64(nodes[at]), root, tree, shrink, output, first + at, out)
 
 
 @part
-def _step(page: Page, inputs: Inputs, tile: Tile, count: int, unseen: Array) -> None:
-    beyond = uint64(len(page.steps) - 1)
-    for at in range(count):
-        node, row = tile.nodes[at], tile.rows[at]
-        step = page.steps[min(uint64(node), beyond)]
-        is_inner = uint32(step["to_child"] != 0)
-        branch, is_new = branch_of(page, inputs, node, step, row)
-        if is_new:
-            unseen[row] = True
-        reached = uint32(node + step["to_child"] + branch * is_inner)
-        tile.nodes[at], tile.moved[at] = reached, is_inner
-        prefetch(page.steps, reached)
-
-
-@part
-def branch_of(page: Page, inputs: Inputs, node: int, step: Record, row: int) -> tuple[int, bool]:
-    """With whether the node never saw the row's value. At a leaf the branch is arbitrary."""
-    is_inner = step["to_child"] != 0
-    column = uint64(step["input"] * is_inner)
-    key = inputs.keys[column, row]
-    branch, is_new = uint32(key > step["threshold"]), False
-    if len(inputs.missing) and inputs.missing[column, row] & is_inner:
-        is_new = step["missing"] == UNSEEN
-        branch = uint32(page.details[node]["count"] if step["kind"] == BRANCHES else step["missing"])
-    elif ORDERED < step["kind"] <= BRANCHES:
-        named = page.categories[page.details[node]["start"] :][: page.details[node]["count"]]
-        place = last_at_most(named, key << 1 | 1)
-        branch, is_new = uint32(place if step["kind"] == BRANCHES else named[place] & 1), named[place] >> 1 != key
-    return page.details[node]["heaviest"] if is_new else branch, is_new
-
-
-@part
-def _drop_arrived(tile: Tile, count: int, first_row: int) -> int:
-    kept = uint64(0)
-    for at in range(count):
-        row, node, moved = tile.rows[at], tile.nodes[at], tile.moved[at]
-        tile.rows[kept], tile.nodes[kept], tile.ends[uint64(row - first_row)] = row, node, node
-        kept += moved
-    return int64(kept)
-
-
-@part
-def _add_leaf(page: Page, node: int, shrink: float, output: int, row: int, out: Reached) -> None:
+def _add_leaf(page: Page, node: int, root: int, tree: int, shrink: float, output: int, row: int, out: Reached) -> None:
     step = page.steps[uint64(node)]
-    out.classes[row] = step["input"]
-    out.voters[row] += 1
+    if out.leaves.shape[1]:
+        out.leaves[row, tree] = node - root
+    if len(out.voters):
+        out.classes[row] = step["input"]
+        out.voters[row] += 1
     if out.means.shape[1]:
         out.means[row, output + step["input"]] += np.int64(step["threshold"]).view(np.float64) * shrink
         if step["kind"] == MIXED_LEAF:

@@ -1,5 +1,6 @@
 """From scikit-learn's calls to ours. Its inputs are matched by position, and ours by name."""
 
+import functools
 import numbers
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
@@ -83,8 +84,9 @@ class Estimator(BaseEstimator):
         return np.array([shares.get(name, 0.0) for name in self._names])
 
     def _ask(self, method: str, X: Any) -> Any:
-        check_is_fitted(self)
-        work = {name: getattr(self, name, bool(self.verbose)) for name in WORK_OPTIONS}
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)  # for its error
+        work = {name: own for name in WORK_OPTIONS if (own := getattr(self, name, bool(self.verbose))) is not None}
         return getattr(self.model_, method)(self._data(self._check_rows(X, reset=False), {}), **work)
 
     def _options(self, X: Any) -> dict[str, Any]:
@@ -115,7 +117,7 @@ class Estimator(BaseEstimator):
     def _names(self) -> list[str]:
         if hasattr(self, "feature_names_in_"):
             return self.feature_names_in_.tolist()
-        return [f"x{place}" for place in range(self.n_features_in_)]
+        return _numbered(self.n_features_in_)
 
     def _unused(self, name: str, other: str) -> str:
         while name in (*self._names, other):
@@ -124,12 +126,22 @@ class Estimator(BaseEstimator):
 
     def _check_rows(self, X: Any, reset: bool) -> Any:
         """A data frame keeps its columns' own types."""
+        if not reset and self._is_as_fitted(X):
+            return X
         if not _is_frame(X):
             return validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
         validate_data(self, X, reset=reset, skip_check_array=True)
         if reset:
             check_names(self._names, "X")
         return X
+
+    def _is_as_fitted(self, X: Any) -> bool:
+        """Whether scikit-learn's checks, which take longer than predicting a row, would have nothing to say."""
+        is_plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.shape[1:] == (self.n_features_in_,)
+        return is_plain and len(X) > 0 and not hasattr(self, "feature_names_in_")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
 
     def _data(self, X: Any, beside: dict[str, Any]) -> Any:
         if not _is_frame(X):
@@ -190,6 +202,11 @@ class Regressor(RegressorMixin, Estimator):
 
     def _check_target(self, y: Array) -> Array:
         return super()._check_target(y if y.dtype.kind in "iufb" else y.astype(float))
+
+
+@functools.lru_cache(maxsize=8)
+def _numbered(columns: int) -> list[str]:
+    return [f"x{place}" for place in range(columns)]
 
 
 def _is_frame(X: Any) -> bool:

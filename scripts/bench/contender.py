@@ -121,8 +121,6 @@ class XGBoost(Booster):
         import xgboost
 
         is_exact, weights = job.who == "xgboost-exact", self.weights_for(y)
-        if job.learner == "tree" and job.classes > 2:  # one tree with a value for each class
-            y = np.eye(job.classes, dtype="f4")[y.astype(int)]
         kinds = {"feature_types": ["c" if own else "q" for own in self.is_category], "enable_categorical": True}
         rows = (xgboost.DMatrix if is_exact else xgboost.QuantileDMatrix)(
             x, y, weight=weights, nthread=job.workers, **kinds
@@ -133,7 +131,6 @@ class XGBoost(Booster):
         settings = {"max_depth": job.depth or 0, "nthread": job.workers}
         settings |= {"max_leaves": job.leaves, "grow_policy": "lossguide"} if job.leaves else {}
         if job.learner == "tree":
-            settings |= {"multi_strategy": "multi_output_tree"} if job.classes > 2 else {}
             return settings | {"eta": 1, "reg_lambda": 0, "min_child_weight": job.leaf_rows}
         settings |= {"num_class": job.classes} if job.classes > 2 else {}
         goal = ["reg:squarederror", None, "binary:logistic", "multi:softprob"][min(job.classes, 3)]
@@ -207,7 +204,9 @@ class OneDAL(ScikitLearn):
     def estimator(self, kind):
         from sklearnex import ensemble
 
-        return getattr(ensemble, f"RandomForest{kind}")(job.trees, n_jobs=job.workers, random_state=job.seed)
+        shape = {"max_depth": job.depth, "min_samples_leaf": job.leaf_rows or 1}
+        shape |= {"bootstrap": False, "max_features": None} if job.learner == "tree" else {}
+        return getattr(ensemble, f"RandomForest{kind}")(job.trees, n_jobs=job.workers, random_state=job.seed, **shape)
 
 
 class Estimator(ScikitLearn):

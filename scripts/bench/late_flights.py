@@ -1,5 +1,5 @@
-"""The public flights, to time learners on: `late_flights.py FLIGHTS OUT`. `y` is whether one is over 15 minutes late, and
-the columns are those known beforehand, with 4,000 aircraft among the categories."""
+"""The public flights, to time learners on: `late_flights.py FLIGHTS OUT`. `y` is whether one is over 15 minutes late,
+and the columns are those known beforehand, with 4,000 aircraft among the categories."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""The matrix: each learner on each shape of data and through each interface, beside the fastest peer that does the job."""
+"""The matrix: each learner on each shape of data and through each interface, beside the fastest peer."""
 
 import os
 import statistics
@@ -44,13 +44,14 @@ REAL_SETS = {
 
 
 def peers_for(job, rows):
-    """LightGBM has no single tree of many classes. scikit-learn is exact, and can keep up only on few rows."""
-    peers = {
-        "tree": ["xgboost"] + ["lightgbm"] * (job.classes <= 2),
-        "forest": ["onedal"],
-        "boost": ["lightgbm", "xgboost"],
-    }
-    return peers[job.learner] + ["sklearn"] * (rows <= 100_000 and job.data.name.split("-")[0] != "2000_columns")
+    """scikit-learn is exact, and can keep up only on few values. LightGBM has no single tree of many classes, and
+    XGBoost's takes no categories and far more memory."""
+    peers = (
+        ["onedal"]
+        if job.learner == "forest" or (job.learner == "tree" and job.classes > 2)
+        else ["lightgbm", "xgboost"]
+    )
+    return peers + ["sklearn"] * (rows <= 100_000 and not job.data.name.startswith("2000_columns"))
 
 
 def cell(bench, title, ours, peers, target, figure=lambda run: run.seconds):

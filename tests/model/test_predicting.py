@@ -1,11 +1,12 @@
 import datetime as dt
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
-from tables import fit, random_problem, write_shards
+from tables import fit, random_model, random_problem, refusal, write_shards
 
 from rainforest import RainforestError
 from rainforest.data import blocks
@@ -86,3 +87,28 @@ def test_describe_tells_close_means_and_odd_categories_apart():
 def test_time_thresholds_print_as_times():
     model = fit({"when": [dt.datetime(1950, 1, 1), dt.datetime(1950, 1, 2)], "y": [0, 1]})
     assert "when <= 1950-01-01T12:00" in model.describe()
+
+
+@pytest.mark.parametrize("seed", range(3300, 3330))
+def test_a_few_rows_at_a_time_get_the_same_answers(seed):
+    model, table = random_model(seed, rows=300)
+    expected = model.apply(table, memory="2GB"), model.predict(table, memory="2GB")
+    for rows in (slice(0, 1), slice(250, 253), slice(100, 300)):
+        some = table[rows]
+        plain = {name: np.array(some[name]) if some[name].null_count == 0 else some[name] for name in model.features}
+        for data in (some, plain, some.to_pydict(), some.to_pandas(types_mapper=pd.ArrowDtype)):
+            assert (model.apply(data) == expected[0][rows]).all() and (model.predict(data) == expected[1][rows]).all()
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        ({"a": [1.0]}, "no column 'b'"),
+        ({"a": [1.0], "b": ["1"]}, "holds text"),
+        ({"a": [1.0], "b": [1.0, 2.0]}, "length"),
+    ],
+)
+def test_a_few_rows_get_the_same_refusals(data, words):
+    model = fit(columns := {"a": [1.0, 2.0], "b": [1.0, 1.5], "y": [0, 1]})
+    model.predict(columns)
+    assert words in refusal(model.predict, data)
