@@ -91,7 +91,7 @@ def test_time_thresholds_print_as_times():
 
 @pytest.mark.parametrize("seed", range(3300, 3330))
 def test_a_few_rows_at_a_time_get_the_same_answers(seed):
-    model, table = random_model(seed, rows=300)
+    model, table = random_model(seed, rows=300, unsigned=False)
     expected = model.apply(table, memory="2GB"), model.predict(table, memory="2GB")
     for rows in (slice(0, 1), slice(250, 253), slice(100, 300)):
         some = table[rows]
