@@ -16,6 +16,7 @@ from rainforest.boost.steps import Steps, steps_of
 from rainforest.boost.units import FINE_BITS, PACKED_BITS, Units, suited
 from rainforest.data.buffers import values_of
 from rainforest.data.dataset import Dataset
+from rainforest.data.survey import sample_rows
 from rainforest.grow.assembly import breadth_first
 from rainforest.grow.draw import Draw, seeds_of
 from rainforest.grow.frontier import Frontier, roots_of
@@ -98,10 +99,10 @@ class Booster:
 
     def _set_out(self, draw: Draw) -> None:
         blocks, cells = self._dataset.blocks, self._binned.cells if self._binned else None
-        *firsts, rows = offsets([block.rows for block in blocks]).tolist()
-        stride = -(-rows // min(WATCHED_ROWS, WATCHED_SCORES // len(self.link.base)))
-        by_name = {block.name: first for block, first in zip(blocks, firsts, strict=True)}
-        task = partial(scores.set_out, link=self.link, draw=draw, cells=cells, firsts=by_name, stride=stride)
+        size = min(WATCHED_ROWS, WATCHED_SCORES // len(self.link.base))
+        watched = sample_rows(offsets([block.rows for block in blocks]), size, self._options.random_state)
+        sampled = {block.name: own for block, own in zip(blocks, watched, strict=True)}
+        task = partial(scores.set_out, link=self.link, draw=draw, cells=cells, sampled=sampled)
         self._stage.total(task, lambda *_: None)
         task(self._team.store, self._sample)
 

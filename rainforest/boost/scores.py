@@ -20,7 +20,6 @@ from rainforest.grow.job import Job
 from rainforest.model.link import Link
 from rainforest.runtime.arithmetic import LOG2_E, exact_sum, logs
 from rainforest.runtime.arrays import Array
-from rainforest.runtime.hashing import draws
 from rainforest.runtime.memory import breathe
 from rainforest.runtime.store import Store
 from rainforest.splits.histograms import Cells, to_bands
@@ -102,11 +101,11 @@ def weigh_rows(store: Store, blocks: list[Stored], draw: Draw) -> Mean:
 
 
 def set_out(
-    store: Store, blocks: list[Stored], link: Link, draw: Draw, cells: Cells | None, firsts: dict[str, int], stride: int
+    store: Store, blocks: list[Stored], link: Link, draw: Draw, cells: Cells | None, sampled: dict[str, Array]
 ) -> None:
-    """Task: start the scores. `firsts` has each block's first row number; one row in `stride` is watched."""
+    """Task: start the scores. `sampled` has the rows to watch, by block."""
     for name, block in _blocks(store, blocks):
-        weights, watched = weights_in(block, draw), _one_in_each(stride, firsts.get(name, 0), block.rows)
+        weights, watched = weights_in(block, draw), sampled.get(name, np.zeros(0, np.uint32))
         watched = watched if weights is None else watched[weights[watched] > 0]
         store.put(f"lesson-{name}", Lesson(np.empty(0) if weights is None else weights, watched))
         for output, base in enumerate(link.base):
@@ -125,13 +124,6 @@ def clear(store: Store, blocks: list[Stored], outputs: int) -> None:
     for stored in blocks:
         for kind in (*KEPT, *(f"scores-{output}" for output in range(outputs))):
             store.drop(f"{kind}-{stored.name}")
-
-
-def _one_in_each(stride: int, first: int, rows: int) -> Array:
-    """Places in a block. They are random, since the order of the rows may have a period."""
-    strides = np.arange(first // stride, (first + rows) // stride + 1)
-    places = strides * stride + draws(strides) % stride - first
-    return places[(places >= 0) & (places < rows)]
 
 
 def _blocks(store: Store, blocks: list[Stored]) -> Iterator[tuple[str, Block]]:

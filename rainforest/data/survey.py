@@ -72,12 +72,12 @@ def few_values(keys: Array) -> Array | None:
     if len(keys) == 0:
         return np.empty(0, np.int64)
     found = np.empty(FEW_VALUES + 1, np.int64)
-    count = _findfew_values(keys, np.full(1 << TABLE_BITS, keys[0], np.int64), found)
+    count = _find_few_values(keys, np.full(1 << TABLE_BITS, keys[0], np.int64), found)
     return found[:count].copy() if count <= FEW_VALUES else None
 
 
 @kernel
-def _findfew_values(keys: Array, table: Array, found: Array) -> int:
+def _find_few_values(keys: Array, table: Array, found: Array) -> int:
     """Write distinct keys to `found` until it is full. In the hash table, the first key marks a free slot."""
     found[0] = free = keys[0]
     count = 1

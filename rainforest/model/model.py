@@ -39,6 +39,8 @@ from rainforest.runtime.output import PathLike, new_file
 from rainforest.runtime.progress import Progress
 from rainforest.runtime.store import Shelf
 
+CACHED_KEYS, LEAST_CACHED_ROWS = 1 << 19, 1 << 14
+
 
 class Model:
     """A trained tree, forest or boosted model. `train` and `load` make one.
@@ -256,6 +258,10 @@ class Model:
         size, page = pages_bytes(header) * (self._pages is None), one_page_bytes(header)
         held = size * (size <= page) + reader_bytes(header) * ("_reader" not in vars(self))
         costs = own.plus(Costs(walking_bytes(header, asked), 0, held, page * (size > page)))
+        if (
+            not job.source.files and pages_bytes(header) <= page
+        ):  # a batch costs little to start, so let it stay in cache
+            costs = costs.plus(Costs(most_rows=max(CACHED_KEYS // len(job.names), LEAST_CACHED_ROWS)))
         kits = {}
         if explains:
             costs = costs.plus(explaining_costs(header, is_ready="_explainer" in vars(self)))
