@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from rainforest.data.buffers import to_arrow
-from rainforest.data.schema import index_columns, storage_of
+from rainforest.data.schema import VIEWS, index_columns, storage_of
 from rainforest.data.sources.pieces import Opened, Room, one_array
 from rainforest.data.sources.wanted import Wanted, check_names
 from rainforest.errors import DataError, printable
@@ -68,7 +68,19 @@ def to_column(name: str, values: Any, is_wanted: bool = True) -> pa.ChunkedArray
 
 
 def widths_of(columns: dict[str, pa.ChunkedArray]) -> dict[str, float]:
-    return {name: own.nbytes / max(len(own), 1) for name, own in columns.items() if not pa.types.is_primitive(own.type)}
+    return {
+        name: _bytes_of(own) / max(len(own), 1) for name, own in columns.items() if not pa.types.is_primitive(own.type)
+    }
+
+
+def _bytes_of(column: pa.ChunkedArray) -> int:
+    """Older versions of Arrow cannot size views. Each takes four int32, of which the first is its text's length."""
+    if column.type not in VIEWS:
+        return column.nbytes
+    views = (
+        np.frombuffer(own.buffers()[1], np.int32, 4 * len(own), 16 * own.offset) for own in column.chunks if len(own)
+    )
+    return sum(own.nbytes + int(own[::4].sum()) for own in views)
 
 
 def columns_of(data: Any) -> tuple[list[tuple[Any, Any]], list[str]]:
