@@ -3,7 +3,7 @@ are alike become keys in one go. Whatever is unusual is left to the long way, wh
 
 import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,8 @@ class FewRows:
             is_plain = isinstance(data.values, np.ndarray) and data.values.dtype.isnative and data.names == self._names
             rows = len(data.values) if is_plain else 0
             groups = ((own, to_arrow(data.values.T.take(own, axis=0).ravel())) for own in self._alike)
+        elif not (isinstance(data, Mapping | pa.Table) or hasattr(data, "iloc") or hasattr(data, "get_columns")):
+            return None  # a stream can be read only once, and its length shows only then
         else:
             named = columns_of(data)[0]
             by_name = dict(named)

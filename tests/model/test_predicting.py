@@ -112,3 +112,9 @@ def test_a_few_rows_get_the_same_refusals(data, words):
     model = fit(columns := {"a": [1.0, 2.0], "b": [1.0, 1.5], "y": [0, 1]})
     model.predict(columns)
     assert words in refusal(model.predict, data)
+
+
+def test_a_stream_is_read_once():
+    table = pa.table({"x": np.arange(50_000.0), "y": np.arange(50_000) > 9})
+    expected = (model := fit(table)).predict(table)
+    assert model.predict(table.to_reader()).tolist() == expected.tolist()
