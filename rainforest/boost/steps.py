@@ -9,7 +9,7 @@ from rainforest.data.blocks import Block
 from rainforest.data.codebook import Codebook, code_of
 from rainforest.grow.job import Job
 from rainforest.grow.routing import Placement, Routes, catch_up
-from rainforest.model.tree import LEAF, UNSEEN, Tree
+from rainforest.model.tree import LEAF, Tree
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.jit import kernel
 from rainforest.splits.search import SPLIT
@@ -33,7 +33,7 @@ def steps_of(tree: Tree, job: Job) -> Steps:
     inner, leaves = tree.inner, np.flatnonzero(tree.nodes["feature"] == LEAF)
     nodes, tests = tree.nodes[inner], np.zeros(len(inner), SPLIT)
     tests["column"], tests["left_key"], tests["children"] = nodes["feature"], nodes["threshold"], nodes["children"]
-    tests["missing"] = np.where(nodes["missing"] == UNSEEN, nodes["heaviest"], nodes["missing"])
+    tests["missing"] = tree.missing_branches()[inner]
     tests["first_category"], tests["stop_category"] = tree.category_starts[inner], tree.category_starts[inner + 1]
     tests["heaviest"] = nodes["heaviest"]
     _write_codes(job.book, tests)

@@ -258,9 +258,8 @@ class Model:
         size, page = pages_bytes(header) * (self._pages is None), one_page_bytes(header)
         held = size * (size <= page) + reader_bytes(header) * ("_reader" not in vars(self))
         costs = own.plus(Costs(walking_bytes(header, asked), 0, held, page * (size > page)))
-        if (
-            not job.source.files and pages_bytes(header) <= page
-        ):  # a batch costs little to start, so let it stay in cache
+        if not job.source.files and pages_bytes(header) <= page:
+            # A batch costs little to start, so let it stay in cache.
             costs = costs.plus(Costs(most_rows=max(CACHED_KEYS // len(job.names), LEAST_CACHED_ROWS)))
         kits = {}
         if explains:

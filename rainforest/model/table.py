@@ -19,7 +19,7 @@ def node_table(tree: Tree, header: Header) -> pa.Table:
     numbers, firsts = places["node"], places["first_child"]
     parents = np.full(count, -1)
     parents[numbers > 0] = np.repeat(numbers, children)
-    missing = np.where(nodes["missing"] == UNSEEN, unseen, nodes["missing"] * (children - 1))
+    missing = tree.missing_branches()
     threshold, exact_threshold = _thresholds(tree, features)
     columns = {
         "tree": to_arrow(places["tree"]),

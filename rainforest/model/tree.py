@@ -45,6 +45,11 @@ class Tree(NamedTuple):
     def inner(self) -> Array:
         return np.flatnonzero(self.nodes["feature"] != LEAF)
 
+    def missing_branches(self) -> Array:
+        """The branch that each node gives a missing value, whether or not it saw any."""
+        nodes = self.nodes
+        return np.where(nodes["missing"] == UNSEEN, nodes["heaviest"], nodes["missing"] * (nodes["children"] - 1))
+
     def category_features(self) -> Array:
         """The feature of each of `categories`."""
         return np.repeat(self.nodes["feature"], np.diff(self.category_starts))

@@ -6,7 +6,7 @@ import numpy as np
 
 from rainforest.model.file import ModelFile
 from rainforest.model.shape import Numbering
-from rainforest.model.tree import LEAF, UNSEEN, join_stretches
+from rainforest.model.tree import LEAF, join_stretches
 from rainforest.runtime.arrays import Array
 
 
@@ -25,7 +25,7 @@ class Whole:
     def __init__(self, file: ModelFile) -> None:
         self.header, self.tree = file.header, join_stretches(list(file.stretches()))
         self.nodes, places = self.tree.nodes, Numbering()(self.tree)
-        self.is_leaf = self.nodes["feature"] == LEAF
+        self.is_leaf, self.missing_branches = self.nodes["feature"] == LEAF, self.tree.missing_branches()
         self.roots, self.tree_of = np.flatnonzero(places["node"] == 0), places["tree"]
         self.first_children = self.roots[self.tree_of] + places["first_child"]
         self.parents = np.full(len(self.nodes), -1)
@@ -51,15 +51,15 @@ class Whole:
     def heaviest_child(self, node: int) -> int:
         return int(self.first_children[node] + self.nodes[node]["heaviest"])
 
-    def missing_branch(self, node: int) -> int:
-        own = self.nodes[node]
-        return int(own["heaviest"] if own["missing"] == UNSEEN else int(own["missing"]) * (own["children"] - 1))
-
     def cases(self, node: int) -> list[Case]:
         """For each child but the heaviest, which takes all other rows."""
         own, named = self.nodes[node], slice(*self.tree.category_starts[node : node + 2])
         categories, branches = self.tree.categories[named], self.tree.branches[named]
-        first, missing, children = int(self.first_children[node]), self.missing_branch(node), int(own["children"])
+        first, missing, children = (
+            int(self.first_children[node]),
+            int(self.missing_branches[node]),
+            int(own["children"]),
+        )
         return [
             Case(
                 first + at,

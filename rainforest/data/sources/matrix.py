@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from rainforest.data.buffers import to_arrow
 from rainforest.data.sources.pieces import Opened, Room, one_array
-from rainforest.data.sources.tables import to_column, widths_of
+from rainforest.data.sources.tables import detached, to_column, widths_of
 from rainforest.data.sources.wanted import check_width
 from rainforest.runtime.arrays import Array, allocate
 
@@ -58,8 +58,7 @@ class MatrixShard:
         return []
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A slice would pickle all of its column."""
-        beside = {name: pa.chunked_array([pa.concat_arrays(own.chunks)]) for name, own in self.beside.items()}
+        beside = {name: detached(own) for name, own in self.beside.items()}
         return MatrixShard, (self.values, self.places, beside)
 
 

@@ -44,8 +44,7 @@ class TableShard:
         return [name for name, count in zip(self.table.column_names, missing, strict=True) if count == self.rows]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A slice would pickle all of its table."""
-        columns = [pa.concat_arrays(column.chunks) for column in self.table.columns]
+        columns = list(map(detached, self.table.columns))
         return TableShard, (pa.Table.from_arrays(columns, schema=self.table.schema),)
 
 
@@ -65,6 +64,11 @@ def open_table(data: Any, wanted: Wanted) -> Opened:
 def to_column(name: str, values: Any, is_wanted: bool = True) -> pa.ChunkedArray:
     with _converting(f"column {name!r}"):
         return _converted(values if is_wanted else pa.nulls(len(values)))
+
+
+def detached(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A copy, to pickle. A slice would take all of its column along."""
+    return pa.chunked_array([pa.concat_arrays(column.chunks)])
 
 
 def widths_of(columns: dict[str, pa.ChunkedArray]) -> dict[str, float]:

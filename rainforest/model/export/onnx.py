@@ -90,7 +90,7 @@ def _tests(whole: Whole, inputs: list[Input], places: dict[int, int]) -> Iterato
             if whole.is_leaf[node]:
                 yield Test(tree, own)
             elif whole.header.features[feature].levels is None:
-                bound, missing = inputs[feature].bound(whole.nodes["threshold"][node]), whole.missing_branch(node)
+                bound, missing = inputs[feature].bound(whole.nodes["threshold"][node]), whole.missing_branches[node]
                 yield Test(
                     tree, own, "BRANCH_LEQ", places[feature], bound, first + LEFT, first + RIGHT, int(missing == LEFT)
                 )
