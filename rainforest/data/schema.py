@@ -109,6 +109,8 @@ def spell(values: pa.Array) -> list[str]:
     """Values as text that tells any two apart."""
     if values.type == BYTES:
         return [value.decode(errors="backslashreplace") for value in values.to_pylist()]
+    if pa.types.is_integer(values.type):  # Arrow's first cast imports much
+        return list(map(str, values.to_pylist()))
     if pa.types.is_duration(values.type):
         return [f"{ticks} {values.type.unit}" for ticks in values_of(values).tolist()]
     if pa.types.is_timestamp(values.type):

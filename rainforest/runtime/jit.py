@@ -15,8 +15,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+import llvmlite.binding
 import numba
-from numba.core import caching, codegen, compiler, event
+from numba.core import caching, codegen, compiler, event, registry
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -65,12 +66,17 @@ class _KernelCache(caching.NullCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba would first import its whole compiler and SciPy, which takes longer than training on a small file.
-        rtsys.initialize(context)
         _loading.set()
         with suppress(OSError):
             return self._files(signature, context)._load_overload(signature, context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        # No kernel calls another, so of the bitcode that numba keeps for linking, only the names are needed.
+        functions = list(compiled.library._final_module.functions)
+        names = (f'@"{own.name}" = global i8 0' for own in functions if not own.is_declaration)
+        compiled.library._shared_module = llvmlite.binding.parse_assembly("\n".join(names))
+        if any(own.name.startswith("NRT_") for own in functions):
+            compiled = compiled._replace(reload_init=[_start_allocator])
         with suppress(OSError):
             self._files(signature, compiled.target_context).save_overload(signature, compiled)
 
@@ -85,10 +91,24 @@ class _KernelCache(caching.NullCache):
             numba.config.CACHE_DIR = users_folder
 
 
+def _start_allocator() -> None:
+    """A kernel never calls it, but a function of numba's own may leave a mention."""
+    rtsys.initialize(registry.cpu_target.target_context)
+
+
 @functools.cache
 def source_digest() -> str:
     """Tells this version of the package from any other."""
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))).hexdigest()[:16]
+    return hashlib.sha256(b"".join(_sources(_PACKAGE))).hexdigest()[:16]
+
+
+def _sources(package: Path) -> Iterator[bytes]:
+    """It does not look among the compiled kernels, which are many."""
+    for path in sorted(package.iterdir()):
+        if path.suffix == ".py":
+            yield path.read_bytes()
+        elif (path / "__init__.py").exists():
+            yield from _sources(path)
 
 
 @functools.cache
