@@ -3,9 +3,9 @@
 A column's keys are cut into segments, each with a range of codes as wide as its share of the rows:
 
     keys    ..-1 | 0                    | 1..99      | 100..
-    codes   1    | 2..39000, all 19501  | 39001..... | ..65535
+    codes   1    | 2..19000, all 9501   | 19001..... | ..65535
 
-Here 60% of the values are 0. Their code stands in the middle of an otherwise empty range, so that an interval of
+Here 29% of the values are 0. Their code stands in the middle of an otherwise empty range, so that an interval of
 codes around it is known to hold one value. A *listed* column has so few values that each has a code of its own, and
 its keys need not be kept. Code 0 is a missing value.
 """
@@ -22,6 +22,7 @@ from rainforest.runtime.jit import kernel, part
 MISSING_CODE = 0
 LAST_CODE = 65535
 KNOTS = 128  # quantiles of the sample that start a segment
+OTHERS_PER_TIE = 2
 GUIDE_BITS = 15
 
 SEGMENT = np.dtype(
@@ -61,8 +62,7 @@ def list_segments(keys: Array) -> Array:
 
 def spread_segments(sample: Array) -> Array:
     """Segments that spread the keys of the sorted sample evenly over all codes."""
-    if len(sample) == 0:
-        sample = np.zeros(1, np.int64)
+    sample = _thinned(sample) if len(sample) else np.zeros(1, np.int64)
     sign_change = np.searchsorted(sample, 0)  # half of all float keys lie between the values next to zero
     picks = np.append(np.linspace(0, len(sample) - 1, KNOTS + 1).astype(int), [sign_change - 1, sign_change])
     knots = sample.take(picks, mode="clip")
@@ -80,6 +80,13 @@ def spread_segments(sample: Array) -> Array:
     segments["code"] = 1 + offsets(codes)[:-1] + np.where(segments["single"], codes // 2, 0)
     segments["last"] = np.cumsum(codes)
     return segments
+
+
+def _thinned(sample: Array) -> Array:
+    """If one value fills the middle of the sample, such as 0 in a sparse column, leave most codes to the others."""
+    start, stop = (np.searchsorted(sample, sample[len(sample) // 2], side) for side in ("left", "right"))
+    kept = (len(sample) - (stop - start)) // OTHERS_PER_TIE + 1
+    return np.delete(sample, slice(start + kept, stop))
 
 
 def encode(keys: Keys, segments: Array, out: Array) -> None:

@@ -24,7 +24,7 @@ CATEGORIES_PART = 0.2  # the search of one column's categories
 FRONTIER_PART = RECORDS_PART = 0.05
 
 ROW_BYTES = 30  # beside its block's: a row's place, and what it adds to a cell
-TWIG_ROW_BYTES = 120  # in the place of those, to search a node by itself
+TWIG_ROW_BYTES = 128  # in the place of those, to search a node by itself
 TWIG_PART, TWIG_CELLS_PART = 0.4, 0.1  # in the place of the passes and their bounding
 
 # These are for speed.

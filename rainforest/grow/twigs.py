@@ -95,7 +95,6 @@ class Tools(NamedTuple):
     sides: Array  # a bit for each row
     rights: Members
     branches: Array
-    cell: Array
     total: Array
     extent: Array
     reach: Array
@@ -172,7 +171,6 @@ def _make_tools(job: Job, rows: int, facts: Block) -> Tools:
         sides=np.empty(rows // TILE_ROWS + 1, np.uint64),
         rights=Members(allocate((rows,), np.uint32), facts.blank(rows)),
         branches=np.empty(job.most_levels, np.int32),
-        cell=np.empty(job.layout.lanes + 2, np.int64),
         total=np.empty(LANES + job.layout.lanes),
         extent=np.zeros(2),
         reach=np.empty(2),
@@ -201,7 +199,7 @@ def _grow(
         node, scale, test = stack.nodes[waiting], stack.scales[waiting], out.routes.tests[splits]
         start, stop = node["start"], node["stop"]
         own = members.rows[start:stop]
-        error = _measure(members.facts, terms.layout, scale, desk.everyone[start:stop], tools)
+        error = _measure(members.facts, terms.layout, scale, desk.everyone[start:stop], desk.total, tools)
         out.ids[nodes], out.rows[nodes] = node["id"], len(own)
         out.weights[nodes] = tools.total[WEIGHT] / scale["weight"]
         write_values(terms.layout, scale, tools.total, tools.extent, out.values[nodes])
@@ -226,15 +224,15 @@ def _grow(
 
 
 @part
-def _measure(block: Block, layout: Layout, scale: Record, rows: Array, tools: Tools) -> float:
-    """Write the rows' shares, total and extent, in a scale that is fine enough. Returns their squared error."""
+def _measure(block: Block, layout: Layout, scale: Record, rows: Array, cell: Array, tools: Tools) -> float:
+    """Write the rows' shares, cell, total and extent, in a scale that is fine enough. Returns their squared error."""
     while True:
-        clear(tools.cell)
+        clear(cell)
         clear(tools.total)
         if layout.regression:
             tools.extent[LOW], tools.extent[HIGH] = np.inf, -np.inf
-        squares = weigh_rows(block, layout, scale, rows, tools.shares, tools.cell, tools.extent)
-        set_sum(tools.total, tools.total, layout, tools.cell)
+        squares = weigh_rows(block, layout, scale, rows, tools.shares, cell, tools.extent)
+        set_sum(tools.total, tools.total, layout, cell)
         if not is_too_coarse(layout, scale, tools.total, tools.extent):
             break
         renew(layout, scale, tools.total, tools.extent)

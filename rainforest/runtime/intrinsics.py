@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-WIDTH = 16
+WIDTH, WORD_BITS = 16, 64
 INT32 = ir.IntType(32)
 VECTOR = ir.VectorType(ir.IntType(16), WIDTH)
 WHOLE_FLOAT_BITS = 0x433 << 52  # of 2.0**52, whose lower bits count ones
@@ -33,6 +33,25 @@ def count_below(_: Any, values: Any, count: Any, first: Any, out: Any) -> Any:
         builder.store(builder.load(counts), vector_in(target), align=2)
 
     return types.none(values, types.int64, types.int64, out), generate
+
+
+@intrinsic
+def unequal_bits(_: Any, values: Any, first: Any, value: Any) -> Any:
+    """For a uint16 array: a word whose bit i says whether values[first + i] != value."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start = builder.gep(context.make_array(signature.args[0])(context, builder, arguments[0]).data, [arguments[1]])
+        same = _vector(builder, [builder.trunc(arguments[2], VECTOR.element)] * WORD_BITS)
+        own = builder.load(builder.bitcast(start, same.type.as_pointer()), align=2)
+        return builder.bitcast(builder.icmp_unsigned("!=", own, same), ir.IntType(WORD_BITS))
+
+    return types.int64(values, types.int64, types.int64), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The place of the lowest bit that is set."""
+    return types.int64(types.int64), lambda _, builder, __, arguments: builder.cttz(arguments[0], cgutils.true_bit)
 
 
 @intrinsic

@@ -15,8 +15,9 @@ from rainforest.data.keys import HIGHEST_KEY
 from rainforest.model.tree import LEFT, RIGHT, UNSEEN
 from rainforest.runtime.arrays import Array, Record, allocate
 from rainforest.runtime.jit import part
-from rainforest.splits import pruning, sorting
+from rainforest.splits import commonest, pruning, sorting
 from rainforest.splits.bounds import Node, bar_for, may_pass
+from rainforest.splits.commonest import NO_CODE, Common
 from rainforest.splits.counting import Shares, add_rows
 from rainforest.splits.criteria import Rules
 from rainforest.splits.grid import MISSING_CELL, cell_of
@@ -27,7 +28,10 @@ from rainforest.splits.sums import LANES, ROWS, WEIGHT, Layout, add, clear, copy
 from rainforest.splits.values import KNOWN, PRUNED, WANTED, Workspace, make_workspace, open_row
 
 FEW_ROWS = sorting.RANKED_ITEMS  # sorting them all is quicker than bounding
+FEW_TIED_ROWS, FEW_INTERVALS = 24, 8  # but not if most are equal, which a few intervals set apart
+ROWS_PER_VALUE = 2  # with more, a listed column is counted by value
 INTERVALS_PER_ROOT = 5.0  # for two lanes
+MANY_TIES = 3  # of one code; with more, it pays to ask whether they can differ
 ONE_INTERVAL = 16  # a shift
 
 
@@ -41,6 +45,8 @@ class Desk(NamedTuple):
     scores: Array
     sorting: sorting.Buffers
     cells: Array
+    total: Array  # the node's cell
+    others: commonest.Others
     states: Array
     pruning: pruning.Buffers
     table: Workspace
@@ -72,6 +78,8 @@ def make_desk(everyone: Array, rows: int, most_cells: int, levels: int, layout: 
         allocate((3, max(rows, layout.lanes)), np.float64),
         sorting.make_buffers(rows),
         np.empty((most_cells, layout.lanes + layout.extras), np.int64),
+        np.empty(layout.lanes + 2, np.int64),
+        commonest.make_others(rows),
         np.empty(most_cells, np.uint8),
         pruning.make_buffers(most_cells, layout),
         make_workspace(min(levels, rows) + 1, layout),
@@ -97,15 +105,18 @@ def try_column(
     low, high, has_missing = _code_range(column.codes)
     if high == MISSING_CODE or (low == high and not has_missing and sole_key(book, column.number, low, high)[0]):
         return
-    shift = _choose_shift(book, column, high - low, desk)
+    common = commonest.find(column.codes)
+    shift = _choose_shift(book, column, high - low, common, desk)
     intervals = Intervals((low - (1 << shift), shift), ((high - low) >> shift) + 2, high, 1 + has_missing)
-    _count(layout, node, shares, column, intervals, desk)
+    _count(layout, node, shares, column, intervals, common, desk)
     wanted = _mark_alive(book, rules, node, column.number, intervals, desk)
     if wanted == UNKNOWN:
         return
     hits = desk.everyone[:wanted]
     if 0 < wanted < len(column.rows):
         members = desk.everyone[: len(column.rows)]
+        if common.code != NO_CODE and desk.states[cell_of(common.code, intervals.finder)] != WANTED:
+            members = desk.others.members[: common.others]
         hits = desk.hits[: find_hits(column.codes, members, intervals.finder, desk.states, WANTED, desk.hits)]
     items = desk.items[: len(hits)]
     has_ties = _put_in_order(block, book, column, hits, items, desk)
@@ -130,31 +141,43 @@ def _code_range(codes: Array) -> tuple[int, int, bool]:
 
 
 @part
-def _choose_shift(book: Codebook, column: Column, width: int, desk: Desk) -> int:
-    rows, most_cells = len(column.rows), len(desk.cells)
-    if rows <= FEW_ROWS:
-        return ONE_INTERVAL
-    if book.listed[column.number] and width < min(rows // 2, most_cells - 1):
+def _choose_shift(book: Codebook, column: Column, width: int, common: Common, desk: Desk) -> int:
+    rows, most_cells = common.others if common.code == MISSING_CODE else len(column.rows), len(desk.cells)
+    if book.listed[column.number] and width < min(rows // ROWS_PER_VALUE, most_cells - 1):
         return 0
-    if book.categorical[column.number]:
+    if book.categorical[column.number] or rows <= (FEW_ROWS if common.code <= MISSING_CODE else FEW_TIED_ROWS):
         return ONE_INTERVAL
-    shift, intervals = 0, min(int64(desk.intervals_per_root * np.sqrt(rows)), most_cells - 1)
+    intervals = min(int64(desk.intervals_per_root * np.sqrt(rows)) if rows > FEW_ROWS else FEW_INTERVALS, most_cells - 1)
+    shift = 0
     while width >> shift >= intervals:
         shift += 1
     return shift
 
 
 @part
-def _count(layout: Layout, node: Node, shares: Shares, column: Column, intervals: Intervals, desk: Desk) -> None:
+def _count(
+    layout: Layout,
+    node: Node,
+    shares: Shares,
+    column: Column,
+    intervals: Intervals,
+    common: Common,
+    desk: Desk,
+) -> None:
     """Write the sums to the left of each boundary: with the missing values on the right, and then on the left."""
-    lefts = desk.pruning.lefts
+    lefts, members = desk.pruning.lefts, desk.everyone[: len(column.rows)]
     if intervals.cells == 2 and intervals.sides == 1:
         clear(lefts[0])
         copy(lefts[1], node.total)
         return
+    if common.code != NO_CODE:
+        commonest.list_others(column.codes, common, shares, desk.others)
+        members, shares = desk.others.members[: common.others], desk.others.shares
     cells = desk.cells[: intervals.cells]
     clear(cells.flat)
-    add_rows(column.codes, desk.everyone[: len(column.rows)], shares, intervals.finder, layout, cells)
+    add_rows(column.codes, members, shares, intervals.finder, layout, cells)
+    if common.code != NO_CODE:
+        commonest.add_the_rest(desk.total, cell_of(common.code, intervals.finder), cells)
     for side in range(intervals.sides):
         pruning.accumulate(layout, cells, side == 1, lefts[side * intervals.cells :])
 
@@ -197,7 +220,8 @@ def _put_in_order(block: Block, book: Codebook, column: Column, hits: Array, ite
         sorting.sort_many(column.codes, hits, items, desk.sorting)
     for stop in range(1, len(items) + 1 if has_ties and not book.listed[column.number] else 0):
         if stop == len(items) or items[stop, VALUE] != items[start, VALUE]:
-            if stop - start > 1:
+            code = items[start, VALUE]
+            if stop - start > 1 and not (stop - start > MANY_TIES and sole_key(book, column.number, code, code)[0]):
                 _break_ties(block, book, column, items[start:stop], desk.sorting)
             start = stop
     return has_ties
