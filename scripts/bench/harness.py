@@ -31,6 +31,7 @@ ROWS = {
 }
 HELD_OUT_ROWS = 500_000
 DEPTH, LEAF_ROWS, WORKERS = 12, 20, 2
+LEARNERS = ("tree", "forest", "boost")
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,9 @@ class Run:
 
 
 class Bench:
-    def __init__(self, scale, rounds, folder):
+    def __init__(self, scale, rounds, folder, learners=LEARNERS):
         self.python, self.scale, self.rounds, self.folder = python_with("benchmark"), scale, rounds, Path(folder)
-        self.missed = 0
+        self.learners, self.missed = learners, 0
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode, as the peers do
 
     def data(self, name, held_out=False, rows=None):

@@ -7,10 +7,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from bench.harness import Job, ratio
+from bench.harness import LEARNERS, Job, ratio
 from environment import run
 
-LEARNERS = ("tree", "forest", "boost")
 MILLION = 1_000_000
 MIN_SPEEDUP, MIN_PREDICTION_SPEEDUP, MOST_COMPILING_SECONDS, MOST_HELP_SECONDS = 2, 1.5, 20, 0.3
 BOOSTED_TREES = 200  # in all, with many classes
@@ -29,6 +28,7 @@ SHAPES = {
         name.replace("_", "-"): (name, MILLION, {})
         for name in ("float64", "heavy_tails", "heavy_ties", "mostly_missing", "mostly_zero", "strings", "sorted_rows")
     },
+    "one-hot": ("one_hot", MILLION, {"forest": {"trees": 4}}),
     "10-classes": ("multi", MILLION, {"classes": 10}),
     "100-classes": ("100_classes", MILLION, {"classes": 100, "forest": {"trees": 2}}),
     "regression": ("dense_reg", MILLION, {"classes": 0, "forest": {"trees": 2}}),
@@ -83,7 +83,7 @@ def training(bench, name, job, rows):
 
 def on_shape(bench, name):
     workload, rows, changes = SHAPES[name]
-    for learner in (own for own in LEARNERS if changes.get(own, {}) is not None):
+    for learner in (own for own in bench.learners if changes.get(own, {}) is not None):
         shape = {key: own for key, own in changes.items() if key not in LEARNERS} | changes.get(learner, {})
         training(bench, name, _within_reason(Job.of(learner, bench.data(workload, rows=rows), **shape)), rows)
 
@@ -99,7 +99,7 @@ def on_real_sets(bench, folder):
         "flights": (flights, "y", 2)
     }
     for name, (data, target, classes) in sets.items():
-        for learner in LEARNERS:
+        for learner in bench.learners:
             job = Job.of(learner, data, target=target, classes=classes, **{"trees": 100} if learner == "forest" else {})
             training(bench, name, _within_reason(job), 1)
 
@@ -111,7 +111,7 @@ def through_interfaces(bench):
         ("dense", MILLION, LEARNERS),
         ("agrawal", 10 * MILLION, ["tree"]),
     ):
-        for job in (Job.of(learner, bench.data(workload, rows=rows)) for learner in learners):
+        for job in (Job.of(learner, bench.data(workload, rows=rows)) for learner in learners if learner in bench.learners):
             peers = {who: partial(bench.contend, who, "fit", job) for who in peers_for(job, rows)}
             for who in ("python", "estimator"):
                 title, ours = f"fit {workload} {rows:,}, {job.learner}, {who}", partial(bench.contend, who, "fit", job)
@@ -142,7 +142,7 @@ def predicting(bench):
 def starting(bench):
     seconds = min(bench.timed("-m", "rainforest", "--help").seconds for _ in range(3))
     bench.judge(f"--help takes {seconds:.2f} s", seconds <= MOST_HELP_SECONDS)
-    for learner in LEARNERS:
+    for learner in bench.learners:
         with tempfile.TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"]:
             seconds = bench.do(Job.of(learner, bench.data("dense", rows=1000), pruned=True, trees=1)).seconds
         bench.judge(
