@@ -12,29 +12,27 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import uint64
 
+from rainforest.boost.counting import Request, count_histograms, lay_out
 from rainforest.boost.queue import Entry, Queue
-from rainforest.data.blocks import Stored
 from rainforest.data.codebook import Codebook
 from rainforest.grow.draw import Draw
 from rainforest.grow.frontier import Frontier
 from rainforest.grow.job import Job
 from rainforest.grow.records import Records
 from rainforest.grow.routing import Routes
-from rainforest.grow.stage import Stage, place
+from rainforest.grow.stage import Stage
 from rainforest.model.tree import LEFT, RIGHT, Tree
 from rainforest.runtime.arrays import Array, allocate
 from rainforest.runtime.hashing import mix
 from rainforest.runtime.jit import kernel, part
-from rainforest.runtime.memory import breathe
-from rainforest.runtime.store import Store
 from rainforest.runtime.team import Crew
-from rainforest.splits import histograms
 from rainforest.splits.criteria import NO_GAIN, Rules
-from rainforest.splits.histograms import WIDTH, Cells
+from rainforest.splits.histograms import cell_starts
 from rainforest.splits.scales import real_gain
 from rainforest.splits.search import SPLIT
 from rainforest.splits.shortlist import Desk, make_desk, search
 from rainforest.splits.sums import ABOVE, LANES, ROWS, WEIGHT, add, copy
+from rainforest.splits.words import WIDTH
 
 KEPT_PASSES = 3  # the histograms that wait, in those of a pass
 LEAST_SHARED_SUMS = 100_000  # fewer are searched sooner than a thread wakes
@@ -67,22 +65,22 @@ class Grown(NamedTuple):
 
 
 def suits(job: Job) -> bool:
-    has_room = 2 * int(histograms.cells_of(job.book).starts[-1]) <= job.limits.pass_cells
+    has_room = 2 * int(cell_starts(job.book)[-1]) <= job.limits.pass_cells
     return job.method == "ss" and bool(job.book.listed.all()) and has_room
 
 
 class BinnedGrower:
     """One tree after another."""
 
-    def __init__(self, job: Job, crew: Crew, stats: Counter[str]) -> None:
-        self.cells = histograms.cells_of(job.book)
-        self._job, self._crew, self._stats, size = job, crew, stats, int(self.cells.starts[-1])
+    def __init__(self, stage: Stage, crew: Crew, stats: Counter[str]) -> None:
+        job, self._cells = stage.job, lay_out(stage)
+        self._job, self._crew, self._stats, size = job, crew, stats, int(self._cells.starts[-1])
         self._most_parents = min(job.limits.pass_cells // (2 * size), job.max_leaves or 1)
         self._slots = min(2 * KEPT_PASSES * self._most_parents, (job.max_leaves or 1) + 2 * self._most_parents)
         self._pool = allocate((self._slots, size, WIDTH), np.float64)
         self._nodes = Nodes(np.zeros((1, WIDTH)), np.zeros(1, np.uint64), np.zeros(1, SPLIT), np.zeros((1, WIDTH)))
         self._categories, self._likely_gain = np.empty(0, np.int32), 0.0
-        self._desks = [make_desk(job.layout, self.cells.starts, job.round_columns) for _ in range(crew.helpers)]
+        self._desks = [make_desk(job.layout, self._cells.starts, job.round_columns) for _ in range(crew.helpers)]
 
     def grow(self, job: Job, stage: Stage, draw: Draw, root: Frontier) -> Grown:
         """The job may differ from the first in its rules."""
@@ -94,7 +92,7 @@ class BinnedGrower:
         self._free, self._named = list(range(self._slots))[::-1], 0
 
         counted = self._count([0])
-        self._nodes.sums[0], self._nodes.paths[0] = counted[0, : self.cells.starts[1]].sum(axis=0), root.paths[0]
+        self._nodes.sums[0], self._nodes.paths[0] = counted[0, : self._cells.starts[1]].sum(axis=0), root.paths[0]
         self._search(counted, [Family(0, 0)])
         queue = Queue(self._job.max_leaves or 1, self._entries([(0, 0, 0)])[0], self._likely_gain)
         while wanted := queue.wanted(self._most_parents):
@@ -129,10 +127,8 @@ class BinnedGrower:
         return self._entries(children)
 
     def _count(self, nodes: list[int]) -> Array:
-        order = _Order(self._history, np.array(nodes), self.cells)
-        counted = self._stage.total(
-            partial(_count_share, job=self._job, draw=self._draw, order=order), np.ndarray.__iadd__
-        )
+        request = Request(self._history, np.array(nodes), self._cells)
+        counted = self._stage.sum(partial(count_histograms, job=self._job, draw=self._draw, request=request))
         self._stats.update(avc_bytes=counted.nbytes * self._stage.workers, levels=1)
         return counted
 
@@ -201,26 +197,6 @@ class BinnedGrower:
         gains = self._gains(tests)
         records.add_splits(Routes(np.array(inner, np.int64), tests, self._categories[: self._named]), gains, gains)
         return Grown(records.to_piece(self._job, []), self._history, nodes)
-
-
-class _Order(NamedTuple):
-    history: list[Routes]
-    nodes: Array
-    cells: Cells
-
-
-def _count_share(store: Store, blocks: list[Stored], job: Job, draw: Draw, order: _Order) -> Array:
-    """Task: the histograms of some nodes, summed over a worker's blocks."""
-    counted = allocate((len(order.nodes), order.cells.starts[-1], WIDTH), np.float64)
-    counted.view(np.uint8).fill(0)
-    tally = histograms.make_tally()
-    for stored in blocks:
-        breathe()
-        block, (rows, ranges, _) = place(store, stored, job, draw, order.history)
-        bands, slopes = store.get(f"bands-{stored.name}"), store.get(f"slopes-{stored.name}")
-        histograms.count(block.codes, bands, order.cells, slopes, rows, ranges[order.nodes], tally, counted)
-        del block, bands, slopes  # before the next are mapped
-    return counted
 
 
 @kernel

@@ -25,7 +25,7 @@ from rainforest.grow.job import Job
 from rainforest.grow.records import Records
 from rainforest.grow.spies import Forecaster
 from rainforest.grow.stage import Stage, put_block, to_count
-from rainforest.grow.trimming import to_best_leaves
+from rainforest.grow.trimming import Trim
 from rainforest.model.link import Link
 from rainforest.model.tree import LEAF, Tree, join_stretches
 from rainforest.options import Options
@@ -49,7 +49,7 @@ class Booster:
         self._stage = Stage(job, dataset.blocks, team, draw)
         self.link, self._weight = self._fit_constant(draw)
         self._l2 = self._usual_weight(draw) if options.l2_regularization is None else options.l2_regularization
-        self._binned = binned.BinnedGrower(job, team, self.stats) if binned.suits(job) else None
+        self._binned = binned.BinnedGrower(self._stage, team, self.stats) if binned.suits(job) else None
         self._sample = [put_block(team.store, "sample", dataset.sample)] if dataset.sample.rows else []
         self._set_out(draw)
         self._bits = PACKED_BITS if job.method == "ss" and dataset.rows > MOST_FINE_ROWS else FINE_BITS
@@ -76,8 +76,9 @@ class Booster:
 
     def close(self) -> None:
         task = partial(scores.clear, outputs=len(self.link.base))
-        self._stage.total(task, lambda *_: None)
+        self._stage.run(task)
         task(self._team.store, self._sample)
+        self.stats += self._stage.stats
 
     def _fit_constant(self, draw: Draw) -> tuple[Link, float]:
         """With the weight of all the rows."""
@@ -94,21 +95,21 @@ class Booster:
         """The geometric mean, which one heavy row hardly moves."""
         if self._dataset.heaviest is None:
             return 1.0
-        bits = self._stage.total(partial(scores.weigh_rows, draw=draw), Mean.plus).value
+        bits = self._stage.total(partial(scores.mean_log_weight, draw=draw), Mean.plus).value
         return float(exps(np.array([bits / LOG2_E]))[0])
 
     def _set_out(self, draw: Draw) -> None:
-        blocks, cells = self._dataset.blocks, self._binned.cells if self._binned else None
+        blocks = self._dataset.blocks
         size = min(WATCHED_ROWS, WATCHED_SCORES // len(self.link.base))
         watched = sample_rows(offsets([block.rows for block in blocks]), size, self._options.random_state)
         sampled = {block.name: own for block, own in zip(blocks, watched, strict=True)}
-        task = partial(scores.set_out, link=self.link, draw=draw, cells=cells, sampled=sampled)
-        self._stage.total(task, lambda *_: None)
+        task = partial(scores.set_out, link=self.link, draw=draw, sampled=sampled)
+        self._stage.run(task)
         task(self._team.store, self._sample)
 
     def _take(self, turn: Turn) -> None:
         """The pass that comes before a tree, until its units suit."""
-        output, rows = turn.trees % len(self._units), sum(block.rows for block in self._dataset.blocks)
+        output, rows = turn.trees % len(self._units), self._stage.rows
         draw = replace(turn.draw, seeds=tuple(seeds_of(np.array([turn.trees]), self._options.random_state).tolist()))
         self.stats += self._stage.stats
         self._stage, units = Stage(self._job, self._dataset.blocks, self._team, draw), None
@@ -144,10 +145,9 @@ class Booster:
             frontier = grower.step(frontier)
             self.stats["levels"] += bool(len(frontier))
         self.stats += grower.stats
-        piece, most = grower.records.to_piece(job, []), job.max_leaves or 1
-        stretches = breadth_first(lambda _: piece, 0, 0, 1, store)
-        is_too_large = len(piece.nodes) > 2 * most
-        return join_stretches(list(to_best_leaves(stretches, most, store) if is_too_large else stretches))
+        piece = grower.records.to_piece(job, [])
+        trim = Trim(max_leaves=job.max_leaves if len(piece.nodes) > 2 * (job.max_leaves or 0) else None)
+        return join_stretches(list(trim(breadth_first(lambda _: piece, 0, 0, 1, store), store)))
 
     def _with_steps(self, tree: Tree, l2: float) -> Tree:
         """In the place of each node's sum of slopes, its Newton step."""

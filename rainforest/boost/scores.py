@@ -4,7 +4,6 @@ All of it is in the store, so it spills as blocks do, and the trees so far can r
 its worker was killed, adds no tree twice.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple
@@ -17,15 +16,14 @@ from rainforest.boost.units import tally_sizes
 from rainforest.data.blocks import Block, Stored
 from rainforest.grow.draw import Draw, place_drawn
 from rainforest.grow.job import Job
+from rainforest.grow.stage import each_block
 from rainforest.model.link import Link
 from rainforest.runtime.arithmetic import LOG2_E, exact_sum, logs
 from rainforest.runtime.arrays import Array
-from rainforest.runtime.memory import breathe
 from rainforest.runtime.store import Store
-from rainforest.splits.histograms import Cells, to_bands
 from rainforest.splits.words import CURVATURE, SLOPE, unpacked
 
-KEPT = ("lesson", "bands", "norms", "slopes", "placement", "undrawn")
+KEPT = ("lesson", "bands", "lists", "norms", "slopes", "placement", "undrawn")
 
 
 class Lesson(NamedTuple):
@@ -91,54 +89,46 @@ def weigh_targets(store: Store, blocks: list[Stored], draw: Draw, classes: int) 
         by_class = np.split(weights[np.argsort(block.labels[0], kind="stable")], np.cumsum(counts)[:-1])
         return np.array(list(map(exact_sum, by_class)))
 
-    return reduce(np.add, (totals(block) for _, block in _blocks(store, blocks)))
+    return reduce(np.add, (totals(block) for _, block in each_block(store, blocks)))
 
 
-def weigh_rows(store: Store, blocks: list[Stored], draw: Draw) -> Mean:
+def mean_log_weight(store: Store, blocks: list[Stored], draw: Draw) -> Mean:
     """Task: the mean of the weights' logarithms, to base 2."""
-    weights = (weights_in(block, draw) for _, block in _blocks(store, blocks))
+    weights = (weights_in(block, draw) for _, block in each_block(store, blocks))
     return reduce(Mean.plus, (Mean.of(logs(own[own > 0]), None) for own in weights if own is not None), Mean())
 
 
-def set_out(
-    store: Store, blocks: list[Stored], link: Link, draw: Draw, cells: Cells | None, sampled: dict[str, Array]
-) -> None:
+def set_out(store: Store, blocks: list[Stored], link: Link, draw: Draw, sampled: dict[str, Array]) -> None:
     """Task: start the scores. `sampled` has the rows to watch, by block."""
-    for name, block in _blocks(store, blocks):
-        weights, watched = weights_in(block, draw), sampled.get(name, np.zeros(0, np.uint32))
+    for stored, block in each_block(store, blocks):
+        weights, watched = weights_in(block, draw), sampled.get(stored.name, np.zeros(0, np.uint32))
         watched = watched if weights is None else watched[weights[watched] > 0]
-        store.put(f"lesson-{name}", Lesson(np.empty(0) if weights is None else weights, watched))
+        store.put(stored.key("lesson"), Lesson(np.empty(0) if weights is None else weights, watched))
         for output, base in enumerate(link.base):
-            store.put(f"scores-{output}-{name}", Scores(0, np.full(block.rows, base)))
-        if cells is not None:
-            store.put(f"bands-{name}", to_bands(block.codes, cells))
+            store.put(stored.key(f"scores-{output}"), Scores(0, np.full(block.rows, base)))
 
 
 def take_turn(store: Store, blocks: list[Stored], turn: Turn) -> Findings:
     """Task."""
-    return reduce(Findings.plus, (_take_turn(store, name, block, turn) for name, block in _blocks(store, blocks)))
+    return reduce(
+        Findings.plus, (_take_turn(store, stored, block, turn) for stored, block in each_block(store, blocks))
+    )
 
 
 def clear(store: Store, blocks: list[Stored], outputs: int) -> None:
     """Task."""
     for stored in blocks:
         for kind in (*KEPT, *(f"scores-{output}" for output in range(outputs))):
-            store.drop(f"{kind}-{stored.name}")
+            store.drop(stored.key(kind))
 
 
-def _blocks(store: Store, blocks: list[Stored]) -> Iterator[tuple[str, Block]]:
-    for stored in blocks:
-        breathe()
-        yield stored.name, store.get(stored.block)
-
-
-def _take_turn(store: Store, name: str, block: Block, turn: Turn) -> Findings:
+def _take_turn(store: Store, stored: Stored, block: Block, turn: Turn) -> Findings:
     def scores_of(output: int) -> Array:
-        return store.get(f"scores-{output}-{name}").values
+        return store.get(stored.key(f"scores-{output}")).values
 
     if turn.trees:
-        _add_last_tree(store, name, block, turn)
-    lesson, outputs = store.get(f"lesson-{name}"), range(len(turn.link.base))
+        _add_last_tree(store, stored, block, turn)
+    lesson, outputs = store.get(stored.key("lesson")), range(len(turn.link.base))
     loss, norms, chance_gain = Mean(), np.empty(0), Mean()
     if turn.loss.output == 0:
         watched_scores = np.stack([scores_of(output)[lesson.watched] for output in outputs], axis=1)
@@ -147,33 +137,33 @@ def _take_turn(store: Store, name: str, block: Block, turn: Turn) -> Findings:
         greatest, odds = reduce(np.maximum, map(scores_of, outputs)), np.zeros(block.rows)
         for output in outputs:
             add_odds(scores_of(output), greatest, odds)
-        store.put(f"norms-{name}", greatest + logs(odds) / LOG2_E, borrowed=True)
+        store.put(stored.key("norms"), greatest + logs(odds) / LOG2_E, borrowed=True)
     if turn.loss.kind == SOFTMAX:
-        norms = store.get(f"norms-{name}")
+        norms = store.get(stored.key("norms"))
 
     slopes, mass = find_slopes(turn.loss, block, scores_of(turn.loss.output), norms, lesson.weights)
-    store.put(f"slopes-{name}", slopes if turn.is_binned else unpacked(slopes), borrowed=True)
+    store.put(stored.key("slopes"), slopes if turn.is_binned else unpacked(slopes), borrowed=True)
     watched = unpacked(slopes[lesson.watched])
     if turn.job.discounts:
         chance_gain = Mean(exact_sum(watched[SLOPE] ** 2), exact_sum(watched[CURVATURE]))
 
     if turn.is_binned and turn.draw.tails is not None:
         drawn = turn.draw.counts(block)
-        store.put(f"placement-{name}", place_drawn(drawn), borrowed=True)
-        store.put(f"undrawn-{name}", place_drawn(Draw(turn.draw.held_out).counts(block) - drawn), borrowed=True)
+        store.put(stored.key("placement"), place_drawn(drawn), borrowed=True)
+        store.put(stored.key("undrawn"), place_drawn(Draw(turn.draw.held_out).counts(block) - drawn), borrowed=True)
     else:
-        store.put(f"placement-{name}", turn.draw.roots(block), borrowed=True)
+        store.put(stored.key("placement"), turn.draw.roots(block), borrowed=True)
     return Findings(loss, mass, tally_sizes(watched), chance_gain)
 
 
-def _add_last_tree(store: Store, name: str, block: Block, turn: Turn) -> None:
-    scores = store.borrow(own := f"scores-{(turn.trees - 1) % len(turn.link.base)}-{name}")
+def _add_last_tree(store: Store, stored: Stored, block: Block, turn: Turn) -> None:
+    scores = store.borrow(own := stored.key(f"scores-{(turn.trees - 1) % len(turn.link.base)}"))
     if scores.trees == turn.trees:
         return
     if turn.grown is not None:
-        turn.grown.take(store.borrow(f"placement-{name}"), block, turn.job.book, scores.values)
+        turn.grown.take(store.borrow(stored.key("placement")), block, turn.job.book, scores.values)
     if turn.finished is not None:
-        rest = store.borrow(f"undrawn-{name}") if turn.grown else replace(turn.draw, tails=None).roots(block)
+        rest = store.borrow(stored.key("undrawn")) if turn.grown else replace(turn.draw, tails=None).roots(block)
         turn.finished.take(rest, block, turn.job.book, scores.values)
     store.put(own, Scores(turn.trees, scores.values), borrowed=True)
 

@@ -23,10 +23,13 @@ class Stored(NamedTuple):
     name: str
     rows: int
 
+    def key(self, kind: str) -> str:
+        """The name in the store of something that is kept for these rows, such as their "draft" or their "block"."""
+        return f"{kind}-{self.name}"
+
     @property
     def block(self) -> str:
-        """Its block's name in the store."""
-        return f"block-{self.name}"
+        return self.key("block")
 
 
 class Block(NamedTuple):

@@ -56,7 +56,7 @@ def read_piece(
     for batches in _gathered(usable, piece.batch_rows):
         stored = Stored(store.site, f"{number}-{len(census.drafts)}", sum(batch.rows for batch in batches))
         check(draft := _to_draft(batches, roles, census), census)
-        store.put(f"draft-{stored.name}", draft)
+        store.put(stored.key("draft"), draft)
         del draft
         census.drafts.append(stored)
         batches.clear()

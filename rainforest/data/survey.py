@@ -29,7 +29,7 @@ class Survey:
 def survey_draft(store: Store, sampled: tuple[Stored, Array], columns: list[int]) -> list[Survey]:
     """Task: survey some columns of a draft, given the rows of its that the sample has."""
     stored, rows = sampled
-    draft: Draft = store.get(f"draft-{stored.name}")
+    draft: Draft = store.get(stored.key("draft"))
     surveys = []
     for keys, missing in map(draft.keys, columns):
         if missing is None:

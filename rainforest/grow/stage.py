@@ -21,6 +21,7 @@ from rainforest.grow.job import Job
 from rainforest.grow.passes import Answer, Plan, sweep_blocks
 from rainforest.grow.routing import Placement, Routes, catch_up
 from rainforest.runtime.arrays import Array, batches
+from rainforest.runtime.memory import breathe
 from rainforest.runtime.store import Lost, Store
 from rainforest.runtime.team import Crew, Result, Task
 
@@ -40,8 +41,9 @@ class Stage:
         self.job, self._draw = job, draw
         self.stats: Counter[str] = Counter()
         self._blocks, self._crew = blocks, crew
-        self._rows = sum(block.rows for block in blocks) * len(draw.seeds)
+        self.rows = sum(block.rows for block in blocks)
         self._shares = _deal(blocks, crew)
+        self._sites = [share[0].site for share in self._shares]
         self._runs: list[Stored] = []
 
     def sweep(self, plan: Plan) -> Answer:
@@ -56,7 +58,16 @@ class Stage:
     def total(self, task: Task[list[Stored], Result], add: Callable[[Result, Result], Result]) -> Result:
         """One pass: the sum of a task's results for each worker's share of the blocks."""
         self.stats["passes"] += 1
-        return self._crew.total(task, self._shares, [share[0].site for share in self._shares], add)
+        return self._crew.total(task, self._shares, self._sites, add)
+
+    def sum(self, task: Task[list[Stored], Array]) -> Array:
+        """The same, of arrays."""
+        self.stats["passes"] += 1
+        return self._crew.sum(task, self._shares, self._sites)
+
+    def run(self, task: Task[list[Stored], None]) -> None:
+        """The same, of a task that gives nothing."""
+        self.total(task, lambda *_: None)
 
     def levels(self, grower: Grower, frontier: Frontier, part_rows: int) -> Iterator[tuple[Frontier, list[Frontier]]]:
         """Grow until only parts are left. After each step: the large nodes that it split, and all that now wait."""
@@ -66,7 +77,7 @@ class Stage:
             large = frontier.rows[may_split & (frontier.rows > limits.bundle_rows)]
             crowded = len(large) >= FEWEST_CROWDED_NODES and grower.cells > limits.crowded_cells
             crowded |= len(large) >= limits.stage_nodes
-            ripe = crowded or large.sum() < LEAST_BUSY_SHARE * self._rows
+            ripe = crowded or large.sum() < LEAST_BUSY_SHARE * self.rows * len(self._draw.seeds)
             parted = may_split & (frontier.rows <= max(limits.bundle_rows, ripe * part_rows))
             set_aside.append(frontier[parted])
             split, frontier = frontier[may_split & ~parted], grower.step(frontier[~parted])
@@ -86,7 +97,7 @@ class Stage:
         task = partial(part_blocks, job=self.job, draw=self._draw, order=Parting(tuple(history), tree, nodes.ids, cuts))
         sizes = np.array(list(self._crew.map(task, groups, [group[0].site for group in groups])))
         order = sorted(range(len(groups)), key=lambda at: groups[at][0].site)
-        self._runs = [groups[at][0]._replace(name=f"run-{groups[at][0].name}") for at in order]
+        self._runs = [groups[at][0]._replace(name=groups[at][0].key("run")) for at in order]
         self.stats.update(passes=1, subtrees=len(nodes))
         return parts_of(nodes, cuts, self._runs, sizes[order], self.job.form)
 
@@ -104,6 +115,12 @@ def put_block(store: Store, name: str, block: Block) -> Stored:
     return stored
 
 
+def each_block(store: Store, blocks: Sequence[Stored]) -> Iterator[tuple[Stored, Block]]:
+    for stored in blocks:
+        breathe()
+        yield stored, store.get(stored.block)
+
+
 def count_share(store: Store, blocks: Sequence[Stored], job: Job, draw: Draw, plan: Plan) -> Answer:
     """Task: one worker's part of a pass, the sum over its blocks."""
     answer = sweep_blocks(job, plan, (to_count(store, block, job, draw, plan.history) for block in blocks))
@@ -118,7 +135,7 @@ def part_blocks(store: Store, blocks: Sequence[Stored], job: Job, draw: Draw, or
     own = draw.only(slice(order.tree, order.tree + 1))
     placed = (place(store, block, job, draw, order.history, keep=len(draw.seeds) > 1) for block in blocks)
     run, sizes = write_run([(own.weighed(block), placement) for block, placement in placed], order.nodes, order.cuts)
-    store.put(f"run-{blocks[0].name}", run)
+    store.put(blocks[0].key("run"), run)
     if not draw.shared:
         _drop(store, blocks, draw)
     return sizes
@@ -129,7 +146,7 @@ def to_count(store: Store, stored: Stored, job: Job, draw: Draw, history: Sequen
     block, placement = place(store, stored, job, draw, history)
     if not job.layout.boosted:
         return draw.weighed(block), placement
-    slopes = store.get(f"slopes-{stored.name}")
+    slopes = store.get(stored.key("slopes"))
     return block._replace(targets=slopes[:1], weights=slopes[1:]), placement
 
 
@@ -137,7 +154,7 @@ def place(
     store: Store, stored: Stored, job: Job, draw: Draw, history: Sequence[Routes], keep: bool = True
 ) -> tuple[Block, Placement]:
     """A block, and which nodes its rows are now in."""
-    block, name = store.get(stored.block), f"placement-{stored.name}"
+    block, name = store.get(stored.block), stored.key("placement")
     try:
         placement = store.borrow(name)
     except Lost:
@@ -153,7 +170,7 @@ def _drop(store: Store, stored: Sequence[Stored], draw: Draw) -> None:
     """Blocks with their placements, or runs."""
     for own in stored:
         store.drop(own.name)
-        store.drop(f"placement-{own.name}")
+        store.drop(own.key("placement"))
         if not draw.shared:
             store.drop(own.block)
 

@@ -23,9 +23,9 @@ from rainforest.runtime.store import Line, Shelf, Store
 class Trim(NamedTuple):
     """Each is None if there is no such cut to make."""
 
-    max_depth: int | None
-    max_leaves: int | None
-    standard: Standard | None
+    max_depth: int | None = None
+    max_leaves: int | None = None
+    standard: Standard | None = None
 
     def __call__(self, stretches: Iterator[Tree], store: Store) -> Iterator[Tree]:
         """The very same stretches, if there is none."""

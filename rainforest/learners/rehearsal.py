@@ -15,6 +15,7 @@ from rainforest.model.model import Model
 from rainforest.options import Options
 from rainforest.runtime.hashing import fingerprint
 from rainforest.runtime.kits import BASIC, Kits
+from rainforest.splits import sparse
 from rainforest.splits.drawing import places_in_draw
 from rainforest.splits.subsets import write_discounts
 
@@ -57,6 +58,8 @@ def _rehearse_forest(train: Train) -> None:
 def _rehearse_boosting(train: Train) -> None:
     table = _table()[:FEW_ROWS]
     train(table, "grade", learner="rank", query="few", validation=table, subsample=0.5, n_estimators=1)
+    one_hot = {f"x{number}": own for number, own in enumerate(np.eye(2 * sparse.ROW_COST))}
+    train(one_hot, "x0", learner="boost", n_estimators=1)
 
 
 def _table() -> pa.Table:

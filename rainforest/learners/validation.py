@@ -127,8 +127,8 @@ class _Setting:
                 raise DataError(f"A weight in the validation data passes {GREATEST_SIZE}, the limit. Rescale them.")
             tells = (positions >= 0 if levels is not None else True) & (True if weights is None else weights > 0)
             stored = Stored(store.site, secrets.token_hex(8), len(positions))
-            store.put(f"exam-{stored.name}", Exam(inputs, observed, positions, weights))
-            store.put(f"marks-{stored.name}", Scores(0, link.start(len(positions))))
+            store.put(stored.key("exam"), Exam(inputs, observed, positions, weights))
+            store.put(stored.key("marks"), Scores(0, link.start(len(positions))))
             exams.append((stored, bool(np.any(tells))))
         return exams
 
@@ -173,14 +173,14 @@ def _read(
 def _mark(store: Store, stored: Stored, judge: Judge, metric: str, pages: list[Page], trees: int) -> Any:
     """Task: add a round's trees to an exam's scores, unless an earlier try did. Returns its sums for the metric."""
     exam, (done, scores), link = (
-        store.get(f"exam-{stored.name}"),
-        store.borrow(f"marks-{stored.name}"),
+        store.get(stored.key("exam")),
+        store.borrow(stored.key("marks")),
         judge.header.link,
     )
     assert link is not None
     no_leaves = np.empty((stored.rows, 0), np.int64)
     reached = add_leaves(pages if done < trees else [], exam.inputs, scores, no_leaves, outputs=len(link.base))
-    store.put(f"marks-{stored.name}", Scores(trees, scores), borrowed=True)
+    store.put(stored.key("marks"), Scores(trees, scores), borrowed=True)
     if metric == "mae":
         return Mean.of(np.minimum(np.abs(exam.positions - scores[:, 0]), GREATEST_ERROR), exam.weights)
     if metric in LOSSES:

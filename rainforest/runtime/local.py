@@ -2,10 +2,12 @@
 
 import functools
 import itertools
+import operator
 import os
 import signal
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
@@ -14,10 +16,12 @@ from queue import SimpleQueue
 from typing import Any
 
 import joblib
+import numpy as np
 from joblib.externals import loky
 from joblib.parallel import ThreadingBackend
 
 from rainforest.errors import WorkerError
+from rainforest.runtime.arrays import Array
 from rainforest.runtime.budget import INTERPRETER, Allotment
 from rainforest.runtime.memory import Watch
 from rainforest.runtime.scratch import Scratch
@@ -26,6 +30,7 @@ from rainforest.runtime.team import Outcome, Task, Team
 
 MOST_DEATHS = 4  # in a row, with no task finished between
 PARENT_CHECK_SECONDS = 0.2
+LEAST_SHARED_BYTES = 1 << 20  # fewer are added sooner than a thread wakes
 
 
 class Threads(Team):
@@ -37,25 +42,37 @@ class Threads(Team):
         self.calls: SimpleQueue[tuple[Future[Any], Task[Any, Any], Any] | None] = SimpleQueue()
 
     def total(self, task: Task[Any, Any], items: Sequence[Any], at: Sequence[str], add: Callable[..., Any]) -> Any:
-        """The caller takes the first item, which is quicker than to wake a thread and be woken by it."""
-        others = list(map(self._starter(task), items[1:], at[1:]))
-        return functools.reduce(add, (self._result(others.pop()) for _ in items[1:]), task(self.store, items[0]))
+        return functools.reduce(add, self._results(task, items))
+
+    def sum(self, task: Task[Any, Array], items: Sequence[Any], at: Sequence[str]) -> Array:
+        """The threads share the adding too, each taking one stretch of all the arrays."""
+        arrays = list(self._results(task, items))
+        hands = min(self.size, (len(arrays) - 1) * arrays[0].nbytes // LEAST_SHARED_BYTES)
+        if hands < 2:
+            return functools.reduce(operator.iadd, arrays)
+        stretches = zip(*(np.array_split(own.reshape(-1), hands) for own in arrays), strict=True)
+        self.help(functools.partial(functools.reduce, operator.iadd), stretches)
+        return arrays[0]
 
     @property
     def helpers(self) -> int:
         return self.size
 
     def help(self, function: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
-        first, *others = zip(*arguments, strict=False)
-        start = self._starter(lambda _, own: function(*own))
-        outcomes = [start(own, None) for own in others]
-        return [function(*first), *map(self._result, outcomes)]
+        return list(self._results(lambda _, own: function(*own), list(zip(*arguments, strict=False))))
 
     def serve(self, ended: Future[None]) -> None:
         while (call := self.calls.get()) is not None:
             self._run(*call)
             del call
         ended.set_result(None)
+
+    def _results(self, task: Task[Any, Any], items: Sequence[Any]) -> Iterator[Any]:
+        """The caller takes the first item, which is quicker than to wake a thread and be woken by it."""
+        others = deque(map(self._starter(task), items[1:], itertools.repeat(None)))
+        yield task(self.store, items[0])
+        while others:
+            yield self._result(others.popleft())
 
     def _starter(self, task: Task[Any, Any]) -> Callable[[Any, str | None], Outcome]:
         def start(item: Any, _: str | None) -> Outcome:

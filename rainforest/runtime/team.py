@@ -1,11 +1,13 @@
 """The workers of one run. Threads, processes and clusters extend these classes."""
 
 import functools
+import operator
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import Any, TypeVar
 
+from rainforest.runtime.arrays import Array
 from rainforest.runtime.budget import Allotment, Need
 from rainforest.runtime.memory import Watch, breathe
 from rainforest.runtime.scratch import Scratch
@@ -50,6 +52,10 @@ class Crew:
     ) -> Result:
         """The task's results, added up. `add` may change its first argument."""
         return functools.reduce(add, self.map(task, items, at))
+
+    def sum(self, task: Task[Item, Array], items: Sequence[Item], at: Sequence[str]) -> Array:
+        """The total of contiguous arrays."""
+        return self.total(task, items, at, operator.iadd)
 
     @property
     def helpers(self) -> int:

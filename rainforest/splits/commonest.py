@@ -49,7 +49,7 @@ def find(codes: Array) -> Common:
 def list_others(codes: Array, common: Common, shares: Shares, room: Others) -> None:
     """Write the members without the common code, and their shares."""
     members, out = room.members[: common.others], room.shares
-    _find_others(codes, common.code, members)
+    find_others(codes, common.code, members)
     for at, member in enumerate(members):
         out.lanes[at], out.amounts[at] = shares.lanes[member], shares.amounts[member]
         out.weights[at] = shares.weights[member]
@@ -65,7 +65,8 @@ def add_the_rest(total: Array, common_cell: int, cells: Array) -> None:
 
 
 @part
-def _find_others(codes: Array, code: int, out: Array) -> None:
+def find_others(codes: Array, code: int, out: Array) -> int:
+    """Write the places of the codes that differ from this one. Returns how many do."""
     found, whole_words = uint64(0), len(codes) - len(codes) % WORD_BITS
     for first in range(0, whole_words, WORD_BITS):
         bits = unequal_bits(codes, first, code)
@@ -74,3 +75,4 @@ def _find_others(codes: Array, code: int, out: Array) -> None:
     for member in range(whole_words, len(codes)):
         if codes[member] != code:
             out[found], found = member, found + uint64(1)
+    return int64(found)

@@ -64,7 +64,7 @@ def _newton_gain(l2: float, total: Array, left: Array) -> float:
     """G_L^2 / (H_L + l2) + G_R^2 / (H_R + l2) - G^2 / (H + l2) (Chen and Guestrin 2016), put so that no large terms
     cancel. A split must gain more than nothing."""
     contrast, weights = newton_terms(l2, signed(total), total[WEIGHT], signed(left), left[WEIGHT])
-    own_gain = contrast / weights / (total[WEIGHT] + 2 * l2) - newton_penalty(l2, total)
+    own_gain = gain_of_ratio(l2, total, contrast / weights)
     return own_gain if own_gain > 0 else NO_GAIN
 
 
@@ -73,6 +73,11 @@ def newton_terms(l2: float, slope: float, weight: float, left_slope: float, left
     """Two numbers whose ratio ranks a node's splits as their gain does."""
     left, right = left_weight + l2, weight - left_weight + l2
     return (left_slope * right - (slope - left_slope) * left) ** 2, left * right
+
+
+@part
+def gain_of_ratio(l2: float, total: Array, ratio: float) -> float:
+    return ratio / (total[WEIGHT] + 2 * l2) - newton_penalty(l2, total)
 
 
 @part

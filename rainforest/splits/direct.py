@@ -147,7 +147,9 @@ def _choose_shift(book: Codebook, column: Column, width: int, common: Common, de
         return 0
     if book.categorical[column.number] or rows <= (FEW_ROWS if common.code <= MISSING_CODE else FEW_TIED_ROWS):
         return ONE_INTERVAL
-    intervals = min(int64(desk.intervals_per_root * np.sqrt(rows)) if rows > FEW_ROWS else FEW_INTERVALS, most_cells - 1)
+    intervals = min(
+        int64(desk.intervals_per_root * np.sqrt(rows)) if rows > FEW_ROWS else FEW_INTERVALS, most_cells - 1
+    )
     shift = 0
     while width >> shift >= intervals:
         shift += 1

@@ -13,10 +13,9 @@ from rainforest.data.codebook import Codebook
 from rainforest.runtime.arrays import Array, allocate_scattered, offsets
 from rainforest.runtime.intrinsics import add_vector, prefetch
 from rainforest.runtime.jit import kernel, part
-from rainforest.splits.sums import LANES
-from rainforest.splits.words import RUN_ROWS, add_run, sums_of
+from rainforest.splits.sparse import Sparse, sparse_columns
+from rainforest.splits.words import RUN_ROWS, WIDTH, add_run, sums_of
 
-WIDTH = LANES + 2  # of sums
 LEAST_RUN_ROWS = 400  # fewer do not repay the unpacking
 
 BYTE_CODES = 256
@@ -30,6 +29,7 @@ class Cells(NamedTuple):
     narrow: Array  # the columns whose codes fit a byte
     band_columns: int  # how many of those lie side by side
     wide: Array
+    sparse: Sparse  # which are neither, and are counted apart
 
 
 class Tally(NamedTuple):
@@ -37,11 +37,18 @@ class Tally(NamedTuple):
     starts: Array  # of a band's columns, in floats
 
 
-def cells_of(book: Codebook) -> Cells:
-    codes = np.diff(book.first) + 1
-    narrow = np.flatnonzero(codes <= BYTE_CODES)
+def cell_starts(book: Codebook) -> Array:
+    return offsets(np.diff(book.first) + 1)
+
+
+def arrange_cells(starts: Array, sampled_rows: Array) -> Cells:
+    """How each column is best counted, if a sample has these rows in each cell."""
+    sparse = sparse_columns(sampled_rows, starts)
+    dense = np.delete(np.arange(len(starts) - 1), sparse.columns)
+    is_narrow = np.diff(starts)[dense] <= BYTE_CODES
+    narrow = dense[is_narrow]
     bands = max(-(-len(narrow) // BAND_COLUMNS), 1)
-    return Cells(offsets(codes), narrow, max(-(-len(narrow) // bands), 1), np.flatnonzero(codes > BYTE_CODES))
+    return Cells(starts, narrow, max(-(-len(narrow) // bands), 1), dense[~is_narrow], sparse)
 
 
 def make_tally() -> Tally:

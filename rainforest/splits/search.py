@@ -182,10 +182,10 @@ def try_categories(
 ) -> None:
     """Make the column's best subset the node's `test`, `left` and `categories`, if it beats them. The side with
     the first category is the left. The discount is for each category, if they are many."""
+    if not may_gain(rules, total, work.sums[:length], discount, max(test["gain"], 0.0)):
+        return
     first = 0 if work.sums[0, ROWS] > 0 else 1
     discount *= discounted_levels(rules, work.sums[1:length])
-    if not may_gain(rules, total, work.sums[first:length], discount + max(test["gain"], 0.0)):
-        return
     subset_gain = best_subset(rules, total, work.sums[first:length], work) - discount
     if subset_gain < 0 or subset_gain <= test["gain"]:
         return

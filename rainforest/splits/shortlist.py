@@ -7,9 +7,10 @@ import numpy as np
 from rainforest.data.codebook import MISSING_CODE, Codebook
 from rainforest.runtime.arrays import Array, Record
 from rainforest.runtime.jit import part
-from rainforest.splits.criteria import NO_GAIN, Rules, newton_terms, signed
+from rainforest.splits.criteria import NO_GAIN, Rules, gain_of_ratio, newton_terms, signed
 from rainforest.splits.drawing import shuffle, unshuffle
 from rainforest.splits.search import try_categories, try_thresholds
+from rainforest.splits.subsets import may_gain
 from rainforest.splits.sums import ABOVE, LANES, ROWS, WEIGHT, Layout, copy
 from rainforest.splits.values import Workspace, make_workspace, open_row
 
@@ -57,9 +58,15 @@ def search(
                 desk.ratios[column] = _greatest_ratio(rules, total, own, bar)
                 bar = max(bar, desk.ratios[column] * SHORTLIST)
         for column in order[first:tried]:
-            if not (book.categorical[column] or desk.ratios[column] > bar):
+            own = histogram[desk.starts[column] : desk.starts[column + 1]]
+            if book.categorical[column]:
+                to_beat = max(gain_of_ratio(rules.l2, total, bar), test["gain"], 0.0)
+                is_shortlisted = may_gain(rules, total, own, desk.discount, to_beat)
+            else:
+                is_shortlisted = desk.ratios[column] > bar
+            if not is_shortlisted:
                 continue
-            length = _list_codes(book, column, histogram[desk.starts[column] : desk.starts[column + 1]], work)
+            length = _list_codes(book, column, own, work)
             if book.categorical[column]:
                 try_categories(rules, total, work, length, column, desk.discount, test, left, categories)
             else:

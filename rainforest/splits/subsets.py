@@ -54,19 +54,25 @@ def discounted_levels(rules: Rules, levels: Array) -> int:
 
 
 @part
-def may_gain(rules: Rules, total: Array, levels: Array, bar: float) -> bool:
-    """Whether a subset could gain more than the bar. In boosting, none beats a leaf for each category that is not
-    rare and one for the rest, which saves sorting many that say nothing."""
-    if rules.criterion != NEWTON or len(levels) <= FULL_SEARCH_LEVELS:
+def may_gain(rules: Rules, total: Array, cells: Array, discount: float, bar: float) -> bool:
+    """Whether a subset could gain more than the bar, after its discount. The first of these sums is of the missing
+    values, and any may be empty.
+
+    In boosting, no subset beats a leaf for each category that is not rare and one for the rest. That saves sorting many
+    that say nothing.
+    """
+    if rules.criterion != NEWTON:
         return True
-    most = rare_excess = rare_weight = 0.0
-    for level in levels:
-        if level[ROWS] >= RARE_ROWS:
-            most += _excess(total, level) ** 2 / level[WEIGHT]
-        else:
-            rare_excess, rare_weight = rare_excess + _excess(total, level), rare_weight + level[WEIGHT]
-    most += rare_excess**2 / max(rare_weight, 1.0)
-    return most * (1 + RELATIVE_SLACK) + SLACK_PER_WEIGHT * signed(total) ** 2 / total[WEIGHT] >= bar
+    most = slope = weight = 0.0  # of those that are not rare
+    categories, discounted = -int64(cells[0, ROWS] > 0), -int64(cells[0, ROWS] >= RARE_ROWS)
+    for cell in cells:
+        categories += cell[ROWS] > 0
+        if cell[ROWS] >= RARE_ROWS:
+            most += _excess(total, cell) ** 2 / cell[WEIGHT]
+            slope, weight, discounted = slope + signed(cell), weight + cell[WEIGHT], discounted + 1
+    most += (slope - signed(total) / total[WEIGHT] * weight) ** 2 / max(total[WEIGHT] - weight, 1.0)
+    most = most * (1 + RELATIVE_SLACK) + SLACK_PER_WEIGHT * signed(total) ** 2 / total[WEIGHT]
+    return categories <= FULL_SEARCH_LEVELS or most >= bar + discount * discounted
 
 
 @part

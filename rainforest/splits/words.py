@@ -14,8 +14,10 @@ from numba import float64, int64
 from rainforest.runtime.arrays import Array, allocate
 from rainforest.runtime.intrinsics import add_fields
 from rainforest.runtime.jit import kernel, part
+from rainforest.splits.sums import LANES
 
 SLOPE, CURVATURE = 0, 1
+WIDTH = LANES + 2  # of boosting's sums
 
 RUN_BITS, CURVATURE_BITS, SLOPE_BITS = 12, 13, 14  # the last is beside the sign
 RUN_ROWS = (1 << RUN_BITS) - 1

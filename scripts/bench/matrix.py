@@ -111,7 +111,9 @@ def through_interfaces(bench):
         ("dense", MILLION, LEARNERS),
         ("agrawal", 10 * MILLION, ["tree"]),
     ):
-        for job in (Job.of(learner, bench.data(workload, rows=rows)) for learner in learners if learner in bench.learners):
+        for job in (
+            Job.of(learner, bench.data(workload, rows=rows)) for learner in learners if learner in bench.learners
+        ):
             peers = {who: partial(bench.contend, who, "fit", job) for who in peers_for(job, rows)}
             for who in ("python", "estimator"):
                 title, ours = f"fit {workload} {rows:,}, {job.learner}, {who}", partial(bench.contend, who, "fit", job)

@@ -57,7 +57,10 @@ def of_width(generator, rows, columns):
 
 def one_hot(generator, rows):
     """Ten categories of 30 levels, some far commoner than others, as a column of 0 and 1 for each level."""
-    levels, effects = (30 * generator.random((10, rows)) ** 2).astype(int), np.random.default_rng(0).normal(size=(10, 30))
+    levels, effects = (
+        (30 * generator.random((10, rows)) ** 2).astype(int),
+        np.random.default_rng(0).normal(size=(10, 30)),
+    )
     terms = np.take_along_axis(effects, levels, axis=1)
     columns = {f"x{at}_{level}": (own == level).astype("i1") for at, own in enumerate(levels) for level in range(30)}
     return columns | {"y": (generator.logistic(terms[0] * terms[1] + terms[2:].sum(axis=0) / 2) > 0).astype("i1")}
