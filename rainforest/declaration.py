@@ -124,6 +124,11 @@ class Declaration:
         raise OptionError(f"{name} must be {self.describe()}, not {reprlib.repr(value)}. {hint}".rstrip())
 
 
+def checked(name: str, value: Any, kind: Kind, *choices: str, **limits: Any) -> Any:
+    """The same check, of an argument that is no option."""
+    return Declaration(kind, "", choices, **limits).check(name, value)
+
+
 def _plain(value: Any) -> Any:
     """NumPy's scalars as Python's."""
     is_time = getattr(getattr(value, "dtype", None), "kind", "") == "M"

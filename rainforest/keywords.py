@@ -53,8 +53,6 @@ class FittingOptions(ReadingOptions, total=False):
     max_features: Literal["sqrt", "log2", "all"] | float | None
     bootstrap: bool | None
     max_samples: float | None
-    oob_score: bool | None
-    permutation_importance: bool | None
     learning_rate: float | None
     subsample: float | None
     l2_regularization: float | None
@@ -66,6 +64,8 @@ class FittingOptions(ReadingOptions, total=False):
 
 class TrainOptions(FittingOptions, total=False):
     checkpoint: str | PathLike[str] | None
+    oob_score: bool | None
+    permutation_importance: bool | None
     validation: Any
     metric: Literal["log_loss", "accuracy", "auc", "average_precision", "f1", "rmse", "mae", "r2", "ndcg"] | None
     early_stopping_rounds: int | None

@@ -19,7 +19,7 @@ DEFAULT_LEAVES = {"boost": 31, "rank": 10}  # McRank's own; on MQ2008 it beats 3
 DEFAULT_LEAF_ROWS = {"boost": 5, "rank": 20}
 BOOSTERS = ("boost", "rank")
 STOPPING_OPTIONS = ("validation", "metric", "early_stopping_rounds")
-ONLY_TO_TRAIN = ("checkpoint", *STOPPING_OPTIONS)
+ONLY_TO_TRAIN = ("checkpoint", "oob_score", "permutation_importance", *STOPPING_OPTIONS)
 LEARNERS_OF = {
     **dict.fromkeys(("n_estimators", "max_features"), ("forest", *BOOSTERS)),
     **dict.fromkeys(("bootstrap", "max_samples", "oob_score", "permutation_importance"), ("forest",)),
@@ -331,6 +331,10 @@ class Options:
         if self.criterion is None and self.algorithm == "cart":
             return self.task
         return "regression" if self.criterion == "squared_error" else "classification"
+
+    def for_other_data(self) -> dict[str, Any]:
+        """How to read data for validation. `where` is not for that."""
+        return {name: getattr(self, name) for name in (*TEXT_OPTIONS, *WORK_OPTIONS)}
 
     def of_model(self) -> dict[str, Any]:
         """The options that decide the model, as JSON holds them."""

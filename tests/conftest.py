@@ -8,7 +8,7 @@ import pytest
 from tables import as_read, fit, saved_bytes, write_shards
 
 from rainforest.data import blocks, dataset, outline, survey
-from rainforest.data.text import scan, shard
+from rainforest.data.text import reader, scan
 from rainforest.grow import limits, spies, stage
 from rainforest.learners import rehearsal, setup, training
 from rainforest.options import Options
@@ -84,7 +84,7 @@ def short_spans(monkeypatch):
     """Cut text every few rows."""
     monkeypatch.setattr(scan, "SPAN_BYTES", 50)
     monkeypatch.setattr(scan, "COLUMN_SPAN_BYTES", 1)
-    monkeypatch.setattr(shard, "BATCH_BYTES", 120)
+    monkeypatch.setattr(reader, "BATCH_BYTES", 120)
     monkeypatch.setattr(blocks, "MAX_BLOCK_ROWS", 7)
 
 

@@ -129,3 +129,17 @@ def random_problem(seed, rows=None):
         table["w"], options["weight"] = whole if weighting else rng.lognormal(0, 2, rows), "w"
         exact_ties &= bool(weighting)
     return pa.table(table), options, exact_ties
+
+
+def mostly_alike(seed, rows, columns):
+    """Columns in which most rows are zero, missing or of one category, and a score that depends on some."""
+    rng, table = np.random.default_rng(seed), {}
+    x, is_rare = rng.standard_normal((columns, rows)), rng.random((columns, rows)) < rng.random((columns, 1)) / 8
+    for number, (values, rare) in enumerate(zip(x, is_rare, strict=True)):
+        table[f"x{number}"] = [
+            pa.array(values * rare),
+            pa.array(values.astype("f4"), mask=~rare),
+            pa.array(rare.astype("i1")),
+            pa.array(np.where(rare, np.rint(2 * values), 1).astype(int).astype(str)),
+        ][number % 4]
+    return pa.table(table), (x * is_rare)[:8].sum(axis=0) + 0.3 * rng.standard_normal(rows)

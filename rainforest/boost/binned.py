@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import uint64
 
 from rainforest.boost.counting import Request, count_histograms, lay_out
 from rainforest.boost.queue import Entry, Queue
@@ -23,13 +22,13 @@ from rainforest.grow.routing import Routes
 from rainforest.grow.stage import Stage
 from rainforest.model.tree import LEFT, RIGHT, Tree
 from rainforest.runtime.arrays import Array, allocate
-from rainforest.runtime.hashing import mix
 from rainforest.runtime.jit import kernel, part
 from rainforest.runtime.team import Crew
+from rainforest.splits.column_draws import child_path
 from rainforest.splits.criteria import NO_GAIN, Rules
 from rainforest.splits.histograms import cell_starts
 from rainforest.splits.scales import real_gain
-from rainforest.splits.search import SPLIT
+from rainforest.splits.search import SPLIT, heavier_side
 from rainforest.splits.shortlist import Desk, make_desk, search
 from rainforest.splits.sums import ABOVE, LANES, ROWS, WEIGHT, add, copy
 from rainforest.splits.words import WIDTH
@@ -206,9 +205,9 @@ def _make_children(nodes: Nodes, parents: Array, born: int) -> None:
         copy(nodes.sums[first + LEFT], left)
         copy(nodes.sums[first + RIGHT], nodes.sums[parent])
         add(nodes.sums[first + RIGHT], left, -1.0)
-        nodes.tests[parent]["heaviest"] = LEFT if left[WEIGHT] >= nodes.sums[first + RIGHT, WEIGHT] else RIGHT
+        nodes.tests[parent]["heaviest"] = heavier_side(left, nodes.sums[parent])
         for branch in (LEFT, RIGHT):
-            nodes.paths[first + branch] = mix(nodes.paths[parent] + uint64(branch))
+            nodes.paths[first + branch] = child_path(nodes.paths[parent], branch)
             nodes.tests[first + branch]["gain"] = NO_GAIN
 
 

@@ -21,10 +21,11 @@ from rainforest.grow.assembly import breadth_first
 from rainforest.grow.draw import Draw, seeds_of
 from rainforest.grow.frontier import Frontier, roots_of
 from rainforest.grow.grower import Grower
+from rainforest.grow.held import put_block, to_count
 from rainforest.grow.job import Job
 from rainforest.grow.records import Records
 from rainforest.grow.spies import Forecaster
-from rainforest.grow.stage import Stage, put_block, to_count
+from rainforest.grow.stage import Stage
 from rainforest.grow.trimming import Trim
 from rainforest.model.link import Link
 from rainforest.model.tree import LEAF, Tree, join_stretches

@@ -1,4 +1,4 @@
-"""The workers' side of growing from histograms. Beside each block they keep its codes by row: as bands, and as lists."""
+"""The workers' side of growing from histograms. Beside each block they keep its codes by row, as bands and lists."""
 
 from functools import partial
 from typing import NamedTuple
@@ -7,9 +7,10 @@ import numpy as np
 
 from rainforest.data.blocks import Stored
 from rainforest.grow.draw import Draw
+from rainforest.grow.held import each_block, place
 from rainforest.grow.job import Job
 from rainforest.grow.routing import Routes
-from rainforest.grow.stage import Stage, each_block, place
+from rainforest.grow.stage import Stage
 from rainforest.runtime.arrays import Array, allocate
 from rainforest.runtime.memory import breathe
 from rainforest.runtime.store import Store

@@ -15,8 +15,8 @@ from rainforest.boost.steps import Steps
 from rainforest.boost.units import tally_sizes
 from rainforest.data.blocks import Block, Stored
 from rainforest.grow.draw import Draw, place_drawn
+from rainforest.grow.held import each_block
 from rainforest.grow.job import Job
-from rainforest.grow.stage import each_block
 from rainforest.model.link import Link
 from rainforest.runtime.arithmetic import LOG2_E, exact_sum, logs
 from rainforest.runtime.arrays import Array

@@ -64,8 +64,8 @@ def cli() -> None:
 @declared(DECLARATIONS)
 def train(data: tuple[str, ...], target: str, out: str, stats: str | None, **flags: Any) -> None:
     """Train a tree, a forest or a boosted model, and save it."""
-    from rainforest.data.sources.opening import Listing
-    from rainforest.data.writing import check_output
+    from rainforest.data.opening import Listing
+    from rainforest.data.overwriting import check_output
     from rainforest.learners.training import trained
     from rainforest.model.file import check_model_path
 
@@ -73,7 +73,7 @@ def train(data: tuple[str, ...], target: str, out: str, stats: str | None, **fla
     inputs = listing.paths + (Listing(options.validation).paths if isinstance(options.validation, str) else [])
     check_model_path(out, inputs)
     if stats is not None:
-        check_output(stats, [*inputs, out], lambda _: False)
+        check_output(stats, [*inputs, out])
     with trained(listing, target, options) as model:
         model.save(out)
     if stats is not None:
@@ -140,7 +140,7 @@ def tune(
     data: tuple[str, ...], target: str, grid: tuple[str, ...], out: str | None, as_json: bool, **flags: Any
 ) -> None:
     """Cross-validate each combination of some options, and find the best."""
-    from rainforest.data.sources.opening import Listing
+    from rainforest.data.opening import Listing
     from rainforest.model.file import check_model_path
 
     if out is not None:
@@ -178,11 +178,11 @@ def describe(model: str, max_depth: int | None, tree: int) -> None:
 @click.option("--max-depth", type=int, help="For dot: the deepest level to draw.")
 def export(model: str, kind: Any, out: str, **flags: Any) -> None:
     """Write a model as SQL, ONNX, DOT or JSON."""
-    from rainforest.data.writing import check_output
+    from rainforest.data.overwriting import check_output
 
     kind = kind or Path(out).suffix[1:].lower()
     if out != "-":
-        check_output(out, [model], lambda _: False)
+        check_output(out, [model])
     with warnings.catch_warnings(record=True, action="always", category=ExportWarning) as notes:
         exported: str | bytes = rainforest.load(model).export(kind, **flags | {"keep": flags["keep"] or None})
     contents = exported.encode() if isinstance(exported, str) else exported

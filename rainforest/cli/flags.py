@@ -32,7 +32,7 @@ def portion(text: str) -> Any:
 
 
 def data_or_share(text: str) -> Any:
-    return float(text) if re.fullmatch(r"\d*\.?\d+", text) and not os.path.exists(text) else text
+    return float(text) if re.fullmatch(r"\d*\.?\d+([eE]-?\d+)?", text) and not os.path.exists(text) else text
 
 
 def truth(text: str) -> Any:

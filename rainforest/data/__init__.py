@@ -1,1 +1,1 @@
-"""From files and tables to encoded blocks."""
+"""From files and tables to encoded blocks. `opening.py` opens what users pass, and `dataset.py` encodes it."""

@@ -65,7 +65,7 @@ def read_piece(
 
 def levels_of(store: Store, draft: Stored, columns: list[int]) -> list[pa.Array]:
     """Task: the levels that a draft has in these columns."""
-    levels = store.get(f"draft-{draft.name}").levels
+    levels = store.get(draft.key("draft")).levels
     return [pa.concat_arrays([levels[column]]) for column in columns]  # copies, which let go of the draft
 
 

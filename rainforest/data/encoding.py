@@ -111,7 +111,7 @@ class Encoded(NamedTuple):
 
 def encode_draft(store: Store, order: Order, recipe: Recipe) -> tuple[Block, Encoded]:
     """Task: replace a stored draft by its block. Returns its rows in the sample too."""
-    block = _to_block(store.get(f"draft-{order.draft.name}"), order.first_row, recipe)
+    block = _to_block(store.get(order.draft.key("draft")), order.first_row, recipe)
     spilled_bytes = store.put(order.draft.block, block)
     encoded = Encoded(
         np.bincount(block.labels.ravel(), minlength=len(recipe.target.levels or ())),
@@ -120,7 +120,7 @@ def encode_draft(store: Store, order: Order, recipe: Recipe) -> tuple[Block, Enc
         np.array([fingerprint(array, order.first_row) for array in block if recipe.fingerprinted], np.uint64),
     )
     sample = block.take(order.sample)
-    store.drop(f"draft-{order.draft.name}")  # last, so that the task can run again if its worker is killed
+    store.drop(order.draft.key("draft"))  # last, so that the task can run again if its worker is killed
     return sample, encoded
 
 

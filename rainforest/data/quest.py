@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from rainforest.data.buffers import to_arrow, to_text
-from rainforest.data.writing import ROWS_PER_SHARD, write_shards
-from rainforest.declaration import Declaration
+from rainforest.data.sharding import ROWS_PER_SHARD, write_shards
+from rainforest.declaration import checked
 from rainforest.keywords import WorkOptions
 from rainforest.options import DECLARATIONS, WORK_OPTIONS, Options
 from rainforest.runtime.arrays import Array
@@ -40,11 +40,11 @@ def generate(
 ) -> list[Path]:
     """Write a new folder of Parquet shards of Quest data, whose `label` is A or B. Returns their paths.
 
-    The options are `n_jobs`, `memory` and `progress`.
+    The options are `n_jobs`, `memory`, `scratch` and `progress`.
     """
-    rows = Declaration("integer", "", least=1).check("rows", rows)
-    function = Declaration("integer", "", least=1, most=10).check("function", function)
-    perturbation = Declaration("number", "", most=1).check("perturbation", perturbation)
+    rows = checked("rows", rows, "integer", least=1)
+    function = checked("function", function, "integer", least=1, most=10)
+    perturbation = checked("perturbation", perturbation, "number", most=1)
     random_state = DECLARATIONS["random_state"].check("random_state", random_state)
     run = Options.from_keywords(options, WORK_OPTIONS)
     progress = Progress(run.progress)

@@ -14,6 +14,7 @@ from rainforest.runtime.arrays import Array
 TEXT = pa.large_string()
 BYTES = pa.large_binary()
 VIEWS = (pa.string_view(), pa.binary_view())  # which Arrow cannot filter
+INDEX_KEY = b"rainforest.index"
 
 
 def storage_type(stored: pa.DataType) -> pa.DataType:
@@ -35,10 +36,15 @@ def storage_of(array: pa.Array) -> pa.Array:
     return storage_of(array.storage) if isinstance(array, pa.ExtensionArray) else array
 
 
+def with_index(schema: pa.Schema, names: list[str]) -> pa.Schema:
+    return schema.with_metadata({INDEX_KEY: json.dumps({"index_columns": names})}) if names else schema
+
+
 def index_columns(schema: pa.Schema) -> list[str]:
-    """Those that pandas has stored for an index."""
+    """Those that pandas has stored for an index, here or in the data that `shard` copied."""
     with suppress(LookupError, TypeError, ValueError):
-        return [own for own in json.loads(schema.metadata[b"pandas"])["index_columns"] if isinstance(own, str)]
+        stored = (schema.metadata or {}).get(b"pandas") or schema.metadata[INDEX_KEY]
+        return [own for own in json.loads(stored)["index_columns"] if isinstance(own, str)]
     return []
 
 

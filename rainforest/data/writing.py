@@ -1,13 +1,11 @@
-"""Streaming tables to a file, or to a folder of shards."""
+"""Streaming tables to a file."""
 
-import itertools
 import os
-import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,50 +14,15 @@ import pyarrow.parquet as pq
 from rainforest.data.blocks import MAX_BLOCK_ROWS
 from rainforest.data.buffers import values_of
 from rainforest.data.keys import cast
+from rainforest.data.overwriting import check_output
 from rainforest.data.schema import BYTES
-from rainforest.data.sources.opening import Listing, open_source
-from rainforest.data.sources.pieces import Batch, one_array
-from rainforest.data.sources.wanted import UNNAMED_INDEX, Wanted
-from rainforest.data.streaming import Costs, open_stream
-from rainforest.data.text.contents import UNPACKERS
-from rainforest.data.text.rows import MAX_ROW_BYTES
+from rainforest.data.sources.pieces import one_array
 from rainforest.data.vocabulary import spelling
-from rainforest.declaration import Declaration
 from rainforest.errors import OutputError, reason
-from rainforest.keywords import ReadingOptions
-from rainforest.options import READING_OPTIONS, Options
 from rainforest.runtime.arrays import Array, batches
-from rainforest.runtime.output import PathLike, check_file, check_folder, new_file, new_folder, resolve
-from rainforest.runtime.progress import Progress
+from rainforest.runtime.output import PathLike, new_file
 
-ROWS_PER_SHARD = 1_000_000
-TEXT_ENDINGS = (".csv", ".tsv", ".txt", ".data")
 DICTIONARY_SAMPLE_ROWS = 4096
-
-
-def check_output(path: PathLike, inputs: Sequence[PathLike], is_result: Callable[[pq.FileMetaData], bool]) -> None:
-    """Refuse to replace a file of data that is not an earlier result of the same kind.
-
-    In `--out data/*.parquet`, with the output's name forgotten, the shell makes the first shard the output.
-    """
-    check_file(path, inputs)
-    if not (older := resolve(path)).exists():
-        return
-    try:
-        is_data, kind = not is_result(pq.read_metadata(pa.OSFile(str(older)))), "Parquet data"
-    except (OSError, pa.ArrowException):
-        is_data, kind = _is_other_text(older), "data"
-    if is_data:
-        raise OutputError(f"{os.fspath(path)!r} holds other {kind}. Choose another name, or remove it first.")
-
-
-def _is_other_text(path: Path) -> bool:
-    """Whether a file looks like a table, and not like one of predictions."""
-    if path.suffix.lower() not in TEXT_ENDINGS:
-        return path.suffix.lower() in UNPACKERS
-    with path.open("rb") as file:
-        cells = re.split(rb"[,;\t|]", file.readline(MAX_ROW_BYTES).strip())
-    return len(cells) > 1 and b'"prediction"' not in cells
 
 
 def predictions_are_csv(out: PathLike, inputs: Sequence[PathLike]) -> bool:
@@ -73,7 +36,7 @@ def predictions_are_csv(out: PathLike, inputs: Sequence[PathLike]) -> bool:
 
 
 def write_predictions(tables: Iterable[pa.Table], schema: pa.Schema, out: PathLike, as_csv: bool, room: int) -> None:
-    tables = _spelt_out(tables, schema, room)
+    tables = spelt_out(tables, schema, room)
     if os.fspath(out) == "-":
         sys.stdout.flush()
         return _write_csv(tables, schema, sys.stdout.buffer)
@@ -81,50 +44,10 @@ def write_predictions(tables: Iterable[pa.Table], schema: pa.Schema, out: PathLi
         if as_csv:
             _write_csv(tables, schema, str(path))
         else:
-            _write_parquet(tables, schema, str(path), room)
+            write_parquet(tables, schema, str(path), room)
 
 
-def shard(
-    data: Any, out: PathLike, rows_per_shard: int = ROWS_PER_SHARD, **options: Unpack[ReadingOptions]
-) -> list[Path]:
-    """Copy `data`, in order, to a new folder of Parquet shards with one schema. Returns their paths.
-
-    The options are those on reading data, and `n_jobs`, `memory`, `scratch` and `progress`.
-    """
-    rows_per_shard = Declaration("integer", "", least=1).check("rows_per_shard", rows_per_shard)
-    run, listing = Options.from_keywords(options, READING_OPTIONS), Listing(data)
-    if any(resolve(out).is_relative_to(resolve(folder)) for folder in listing.folders):
-        raise OutputError(
-            f"{os.fspath(out)!r} is inside the input, which would then hold each row twice. Choose another."
-        )
-    check_folder(out)
-    source = open_source(listing, Wanted(), run, progress := Progress(run.progress))
-    # pandas stores an index only where it is not a plain range.
-    names = [name for name in source.names if source.is_everywhere(name) or not UNNAMED_INDEX.fullmatch(name)]
-    schema = source.schema(names)
-
-    def to_table(batch: Batch) -> pa.Table:
-        return pa.Table.from_arrays(batch.copy(schema), schema.names)
-
-    row_bytes = sum(map(source.width, names))
-    with open_stream(source, names, Costs(row_bytes, row_bytes), run, progress, "shard") as stream:
-        tables = _spelt_out(stream.map(to_table), schema, stream.share)
-        return write_shards(tables, schema, out, source.rows, rows_per_shard, stream.share)
-
-
-def write_shards(
-    tables: Iterable[pa.Table], schema: pa.Schema, out: PathLike, most_rows: int, rows_per_shard: int, room: int
-) -> list[Path]:
-    digits = max(len(str(most_rows // rows_per_shard)), 5)  # so that the names sort in order
-    name, number = f"part-{{:0{digits}}}.parquet".format, 0
-    with new_folder(out) as folder:
-        _write_parquet([], schema, str(folder / name(0)), room)  # which stays only if there are no rows
-        for number, own in itertools.groupby(_by_shard(tables, rows_per_shard), key=lambda pair: pair[0]):
-            _write_parquet((table for _, table in own), schema, str(folder / name(number)), room)
-    return [Path(out, name(own)) for own in range(number + 1)]
-
-
-def _spelt_out(tables: Iterable[pa.Table], schema: pa.Schema, room: int) -> Iterator[pa.Table]:
+def spelt_out(tables: Iterable[pa.Table], schema: pa.Schema, room: int) -> Iterator[pa.Table]:
     """The rows again, with dictionaries as plain values, in slices that take a small part of the room."""
     for table in tables:
         coded = [column.chunk(0) for column in table.columns if pa.types.is_dictionary(column.type)]
@@ -137,16 +60,6 @@ def _lengths(coded: pa.Array) -> Array:
     """The bytes of each row's text."""
     sizes = np.diff(spelling(cast(coded.dictionary, BYTES)).starts)
     return np.append(sizes, 0).take(values_of(coded.indices), mode="clip")
-
-
-def _by_shard(tables: Iterable[pa.Table], rows_per_shard: int) -> Iterator[tuple[int, pa.Table]]:
-    """The rows again, cut where shards end, each table with its shard's number."""
-    written = 0
-    for table in tables:
-        while len(table):
-            own = table.slice(0, rows_per_shard - written % rows_per_shard)
-            yield written // rows_per_shard, own
-            table, written = table.slice(len(own)), written + len(own)
 
 
 def _row_groups(tables: Iterable[pa.Table], most_bytes: int) -> Iterator[pa.Table]:
@@ -166,7 +79,7 @@ def _row_groups(tables: Iterable[pa.Table], most_bytes: int) -> Iterator[pa.Tabl
         yield pa.concat_tables(held)
 
 
-def _write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, path: str, room: int) -> None:
+def write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, path: str, room: int) -> None:
     with ExitStack() as stack:
         writer = None
         for group in _row_groups(tables, room // 3):

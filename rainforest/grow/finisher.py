@@ -11,12 +11,13 @@ from rainforest.data.blocks import Block
 from rainforest.grow.exchange import Part, gather, place_roots
 from rainforest.grow.frontier import Frontier
 from rainforest.grow.grower import Grower
+from rainforest.grow.held import put_block
 from rainforest.grow.job import Job
 from rainforest.grow.passes import OwnRows
 from rainforest.grow.records import Records
 from rainforest.grow.routing import Placement
 from rainforest.grow.sheet import Sheet, sheet_of
-from rainforest.grow.stage import Stage, put_block
+from rainforest.grow.stage import Stage
 from rainforest.grow.twigs import Twigs
 from rainforest.runtime.arrays import Array, batches
 from rainforest.runtime.store import Store

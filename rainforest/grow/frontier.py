@@ -13,7 +13,7 @@ from rainforest.grow.worth import Family
 from rainforest.model.tree import LEFT, RIGHT, UNSEEN
 from rainforest.runtime.arrays import Array, offsets, runs
 from rainforest.runtime.hashing import scramble
-from rainforest.splits.drawing import places_in_draw
+from rainforest.splits.column_draws import places_in_draw
 from rainforest.splits.grid import FIRST, LAST, NO_CODES, is_open
 from rainforest.splits.scales import HIGH, LOW, Review, first_scales, review
 from rainforest.splits.search import Splits

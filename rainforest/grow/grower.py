@@ -25,12 +25,12 @@ from rainforest.grow.records import Records
 from rainforest.grow.routing import Routes
 from rainforest.grow.subtraction import inherit_intervals, subtract
 from rainforest.runtime.arrays import Array, batches, joined
+from rainforest.splits.alive import find_alive
 from rainforest.splits.branches import by_gain_ratio
+from rainforest.splits.column_draws import first_of_the_best
 from rainforest.splits.criteria import NO_GAIN
-from rainforest.splits.drawing import first_of_the_best
 from rainforest.splits.grid import NO_CODES, Grid, choose_shifts, count_cells, is_open, make_grid, narrow_spans
 from rainforest.splits.partial import cells_of, no_entries, only_in, rows_of, tally
-from rainforest.splits.pruning import find_alive
 from rainforest.splits.scales import real_gain, squared_error
 from rainforest.splits.search import Splits, better_of
 from rainforest.splits.sums import ABOVE, BELOW, LANES, WEIGHT, to_sums
@@ -79,8 +79,7 @@ class Grower:
             grids = _by_columns(spans[group], shifts[group], limits.node_cells)
             counts, left_waiting = self._settle(frontier[group], grids, inherited[group])
             waiting += left_waiting
-        subtracts = len(groups) == 1 and not (job.layout.is_measured or job.rules.by_column or job.rules.multiway)
-        self._above = counts if subtracts else None
+        self._above = counts if len(groups) == 1 and job.subtracts else None
         return concatenate(waiting or [frontier[:0]])
 
     def weigh_roots(self, roots: Frontier, are_drawn: bool) -> Frontier:

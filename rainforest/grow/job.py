@@ -47,5 +47,9 @@ class Job:
     @property
     def grows_twigs(self) -> bool:
         """Whether small nodes can go depth first: they split in two, and none is given up for pruning's sake."""
-        unpruned = self.standard.prune in ("none", "cost_complexity") and not self.standard.alpha
-        return unpruned and not self.rules.multiway and self.max_leaves is None
+        return not self.standard.prunes and not self.rules.multiway and self.max_leaves is None
+
+    @property
+    def subtracts(self) -> bool:
+        """Whether a node's counts follow from its parent's and its sibling's: it has their scale and their columns."""
+        return not (self.layout.is_measured or self.rules.by_column or self.rules.multiway)

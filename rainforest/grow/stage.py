@@ -12,17 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rainforest.data.blocks import Block, Stored
+from rainforest.data.blocks import Stored
 from rainforest.grow.draw import ALL_ROWS, Draw
 from rainforest.grow.exchange import Part, parts_of, write_run
 from rainforest.grow.frontier import Frontier, concatenate
 from rainforest.grow.grower import Grower
+from rainforest.grow.held import drop_blocks, place, to_count
 from rainforest.grow.job import Job
 from rainforest.grow.passes import Answer, Plan, sweep_blocks
-from rainforest.grow.routing import Placement, Routes, catch_up
+from rainforest.grow.routing import Routes
 from rainforest.runtime.arrays import Array, batches
-from rainforest.runtime.memory import breathe
-from rainforest.runtime.store import Lost, Store
+from rainforest.runtime.store import Store
 from rainforest.runtime.team import Crew, Result, Task
 
 FEWEST_CROWDED_NODES = 8
@@ -105,20 +105,7 @@ class Stage:
         """Drop what the stage has left in its stores."""
         sites = list(self._crew.sites)
         left = ([own for own in (*self._blocks, *self._runs) if own.site == site] for site in sites)
-        list(self._crew.map(partial(_drop, draw=self._draw), left, sites))
-
-
-def put_block(store: Store, name: str, block: Block) -> Stored:
-    stored = Stored(store.site, name, block.rows)
-    _drop(store, [stored], ALL_ROWS)  # a killed worker may have left a placement of this name
-    store.put(stored.block, block)
-    return stored
-
-
-def each_block(store: Store, blocks: Sequence[Stored]) -> Iterator[tuple[Stored, Block]]:
-    for stored in blocks:
-        breathe()
-        yield stored, store.get(stored.block)
+        list(self._crew.map(partial(drop_blocks, draw=self._draw), left, sites))
 
 
 def count_share(store: Store, blocks: Sequence[Stored], job: Job, draw: Draw, plan: Plan) -> Answer:
@@ -137,42 +124,8 @@ def part_blocks(store: Store, blocks: Sequence[Stored], job: Job, draw: Draw, or
     run, sizes = write_run([(own.weighed(block), placement) for block, placement in placed], order.nodes, order.cuts)
     store.put(blocks[0].key("run"), run)
     if not draw.shared:
-        _drop(store, blocks, draw)
+        drop_blocks(store, blocks, draw)
     return sizes
-
-
-def to_count(store: Store, stored: Stored, job: Job, draw: Draw, history: Sequence[Routes]) -> tuple[Block, Placement]:
-    """A block with the targets and weights that the trees grow from."""
-    block, placement = place(store, stored, job, draw, history)
-    if not job.layout.boosted:
-        return draw.weighed(block), placement
-    slopes = store.get(stored.key("slopes"))
-    return block._replace(targets=slopes[:1], weights=slopes[1:]), placement
-
-
-def place(
-    store: Store, stored: Stored, job: Job, draw: Draw, history: Sequence[Routes], keep: bool = True
-) -> tuple[Block, Placement]:
-    """A block, and which nodes its rows are now in."""
-    block, name = store.get(stored.block), stored.key("placement")
-    try:
-        placement = store.borrow(name)
-    except Lost:
-        placement = draw.roots(block)
-    if placement.routed < len(history):
-        placement = catch_up(placement, block, job.book, history)
-        if keep:
-            store.put(name, placement, borrowed=True)
-    return block, placement
-
-
-def _drop(store: Store, stored: Sequence[Stored], draw: Draw) -> None:
-    """Blocks with their placements, or runs."""
-    for own in stored:
-        store.drop(own.name)
-        store.drop(own.key("placement"))
-        if not draw.shared:
-            store.drop(own.block)
 
 
 def _deal(blocks: list[Stored], crew: Crew) -> list[list[Stored]]:

@@ -18,14 +18,13 @@ from rainforest.grow.routing import Placement, Routes
 from rainforest.grow.sheet import Sheet, pick_codes
 from rainforest.model.tree import LEFT, RIGHT
 from rainforest.runtime.arrays import Array, Record, allocate, offsets
-from rainforest.runtime.hashing import mix
 from rainforest.runtime.jit import kernel, part
 from rainforest.runtime.memory import breathe
 from rainforest.splits import direct
 from rainforest.splits.bounds import study
+from rainforest.splits.column_draws import child_path, shuffle, unshuffle
 from rainforest.splits.counting import Shares, weigh_rows
 from rainforest.splits.criteria import NO_GAIN, Rules, signed
-from rainforest.splits.drawing import shuffle, unshuffle
 from rainforest.splits.scales import (
     HIGH,
     LOW,
@@ -37,7 +36,7 @@ from rainforest.splits.scales import (
     write_reach,
     write_values,
 )
-from rainforest.splits.search import SPLIT
+from rainforest.splits.search import SPLIT, heavier_side
 from rainforest.splits.subsets import discount_of
 from rainforest.splits.sums import LANES, ROWS, WEIGHT, Layout, add, clear, copy, set_sum
 
@@ -215,7 +214,7 @@ def _grow(
         out.gains[splits], out.routes.parents[splits] = _real_gain(scale, test["gain"] + test["discount"]), node["id"]
         if test["gain"] == NO_GAIN or out.gains[splits] < terms.least_gain:
             continue
-        test["heaviest"] = LEFT if 2 * desk.best.left[WEIGHT] >= tools.total[WEIGHT] else RIGHT
+        test["heaviest"] = heavier_side(desk.best.left, tools.total)
         _part(members, start, stop, tools)
         _push_children(terms.layout, stack, waiting, born + 2 * splits, desk.best.left, tools)
         waiting, splits, named = waiting + 2, splits + 1, test["stop_category"]
@@ -344,6 +343,6 @@ def _push_children(layout: Layout, stack: Stack, at: int, first_id: int, left: A
     for branch in (LEFT, RIGHT):
         place = at + (branch == smaller)
         child = stack.nodes[place]
-        child["id"], child["depth"], child["path"] = first_id + branch, depth + 1, mix(path + uint64(branch))
+        child["id"], child["depth"], child["path"] = first_id + branch, depth + 1, child_path(path, branch)
         child["start"], child["stop"] = (start, middle) if branch == LEFT else (middle, stop)
         renew(layout, stack.scales[place], left if branch == LEFT else tools.total, tools.extent)

@@ -46,6 +46,10 @@ class Standard:
     weighted: bool = False  # whether rows have weights of their own
 
     @property
+    def prunes(self) -> bool:
+        return self.prune not in ("none", "cost_complexity") or self.alpha > 0
+
+    @property
     def margin(self) -> float:
         """What a subtree must be worth."""
         return PESSIMISTIC_MARGIN if self.prune == "pessimistic" else 0.0

@@ -12,9 +12,9 @@ from rainforest.grow.assembly import breadth_first
 from rainforest.grow.coordinator import Coordinator
 from rainforest.grow.draw import Draw
 from rainforest.grow.journal import TOP, Journal
-from rainforest.learners.holdout import Posted
 from rainforest.learners.out_of_bag import out_of_bag
 from rainforest.learners.setup import Setup, set_up, trim_for
+from rainforest.learners.trial import Posted
 from rainforest.model.file import ModelFile
 from rainforest.model.tree import Tree
 from rainforest.options import Options

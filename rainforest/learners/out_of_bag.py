@@ -11,7 +11,7 @@ from rainforest.data.blocks import Block, Stored, join
 from rainforest.data.dataset import Dataset
 from rainforest.data.survey import sample_rows
 from rainforest.grow.draw import Draw
-from rainforest.learners.holdout import Count, Posted, Sums, Trial, in_batches, make_trial, over_blocks
+from rainforest.learners.trial import Count, Measures, Posted, Trial, in_batches, make_trial, over_blocks
 from rainforest.model.branching import Inputs
 from rainforest.model.header import Header
 from rainforest.model.metrics import Errors
@@ -45,11 +45,11 @@ def out_of_bag(
     return {"oob_score": score, "oob_rows": sums[0].rows} | importances
 
 
-def _try_block(store: Store, stored: Stored, trial: Trial, draw: Draw, share: float, donors: Inputs | None) -> Sums:
+def _try_block(store: Store, stored: Stored, trial: Trial, draw: Draw, share: float, donors: Inputs | None) -> Measures:
     """Task: the sums of a share of a block's rows as they are, and then with each column permuted."""
     block, seed = store.get(stored.block), draw.seeds[0]
 
-    def measure(batch: Block) -> Sums:
+    def measure(batch: Block) -> Measures:
         def score(inputs: Inputs) -> Errors | Count | None:
             return _score(trial, trial.reach(store, inputs, lambda trees: draw.only(trees).counts(batch)), batch, draw)
 

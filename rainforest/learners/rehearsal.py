@@ -16,7 +16,7 @@ from rainforest.options import Options
 from rainforest.runtime.hashing import fingerprint
 from rainforest.runtime.kits import BASIC, Kits
 from rainforest.splits import sparse
-from rainforest.splits.drawing import places_in_draw
+from rainforest.splits.column_draws import places_in_draw
 from rainforest.splits.subsets import write_discounts
 
 Train = Callable[..., Model]

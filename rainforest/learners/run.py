@@ -6,9 +6,9 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from rainforest.data.dataset import Dataset, encode_dataset
 from rainforest.data.folds import Folds
+from rainforest.data.opening import Listing, open_source
 from rainforest.data.outline import Outline, outline_dataset
 from rainforest.data.roles import assign_roles, wanted_for_training
-from rainforest.data.sources.opening import Listing, open_source
 from rainforest.errors import WorkerError
 from rainforest.learners import needs, summary
 from rainforest.learners.settling import settled
@@ -18,12 +18,10 @@ from rainforest.runtime.hiring import open_team
 from rainforest.runtime.jit import announcing_compilation
 from rainforest.runtime.kits import Kits
 from rainforest.runtime.progress import Progress
-from rainforest.runtime.store import Lost
+from rainforest.runtime.store import MOST_LOSSES, Lost
 from rainforest.runtime.team import Outgrown, Team
 
 Result = TypeVar("Result", covariant=True)
-
-MOST_LOSSES = 5  # in a row, with nothing learned between
 
 
 class Loaded(NamedTuple):
@@ -53,7 +51,7 @@ class Run:
         self.source = open_source(data, wanted, self.options, self.progress)
         self.roles = assign_roles(self.source, target, self.options, fold_column)
         has_other_data = not isinstance(self.options.validation, float | None)
-        self.validation = open_validation(self.roles, self.options) if has_other_data else None
+        self.validation = open_validation(self.options.validation, self.roles, self.options) if has_other_data else None
 
     def finish(self, work: Work[Result], kits: Kits) -> Result:
         need = needs.before_reading(self.source, self.roles, self.options)

@@ -73,9 +73,10 @@ def set_up(dataset: Dataset, options: Options, draw: Draw, team: Team) -> Setup:
 def trim_for(options: Options, job: Job) -> Trim:
     """The options may differ from the job's by a lower `max_depth` or a higher `ccp_alpha`."""
     is_shallower = options.max_depth is not None and options.max_depth < job.max_depth
-    prunes = job.standard.prune not in ("none", "cost_complexity") or options.ccp_alpha
-    standard = replace(job.standard, alpha=options.ccp_alpha or 0) if prunes else None
-    return Trim(options.max_depth if is_shallower else None, options.max_leaf_nodes, standard)
+    standard = replace(job.standard, alpha=options.ccp_alpha or 0)
+    return Trim(
+        options.max_depth if is_shallower else None, options.max_leaf_nodes, standard if standard.prunes else None
+    )
 
 
 def layout_of(options: Options, classes: int, weighted: bool) -> Layout:
@@ -99,7 +100,7 @@ def _round_columns(max_features: str | float | None, columns: int) -> int:
 def _count(dataset: Dataset, draw: Draw, team: Team) -> Array:
     """Trees x classes."""
     task = partial(count_drawn, draw=draw, classes=len(dataset.class_rows))
-    return sum(team.map(task, dataset.blocks, [block.site for block in dataset.blocks]), np.zeros(1, np.int64))
+    return sum(team.visit(task, dataset.blocks), np.zeros(1, np.int64))
 
 
 def _rates(shares: Array, counts: Array, options: Options) -> Array:

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 from typing import Any, Unpack
 
 from rainforest.data.folds import Folds
-from rainforest.data.sources.opening import Listing
+from rainforest.data.opening import Listing
 from rainforest.keywords import TrainOptions
 from rainforest.learners import summary
 from rainforest.learners.boosting import BoostLearner

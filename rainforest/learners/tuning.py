@@ -5,19 +5,19 @@ import numbers
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Unpack
 
 from rainforest.data.dataset import Dataset
 from rainforest.data.folds import MAX_FOLDS, Folds
-from rainforest.data.sources.opening import Listing
-from rainforest.declaration import Declaration
+from rainforest.data.opening import Listing
+from rainforest.declaration import checked
 from rainforest.errors import OptionError, suggest
 from rainforest.grow.draw import Draw
 from rainforest.grow.journal import Journal
 from rainforest.keywords import JudgingOptions
 from rainforest.learners.boosting import BoostLearner
 from rainforest.learners.forest import ForestLearner
-from rainforest.learners.holdout import evaluate_fold
 from rainforest.learners.rehearsal import kits_for
 from rainforest.learners.results import CrossValidation, Tuning
 from rainforest.learners.run import Loaded, Run
@@ -25,11 +25,13 @@ from rainforest.learners.settling import choose_metric, settled
 from rainforest.learners.setup import set_up
 from rainforest.learners.training import Training, train
 from rainforest.learners.tree import Fit
+from rainforest.learners.trial import evaluate_fold
+from rainforest.learners.validation import open_validation
 from rainforest.model.evaluation import Evaluation
 from rainforest.model.file import ModelFile
-from rainforest.model.model import Model
+from rainforest.model.model import load
 from rainforest.model.tree import UsedLevels
-from rainforest.options import DECLARATIONS, TEXT_OPTIONS, TUNABLE_OPTIONS, WORK_OPTIONS, Options
+from rainforest.options import DECLARATIONS, ONLY_TO_TRAIN, TUNABLE_OPTIONS, Options
 from rainforest.runtime.progress import Progress
 from rainforest.runtime.scratch import Scratch
 from rainforest.runtime.store import Store
@@ -47,7 +49,7 @@ def cross_validate(
     Those are each of 5 random `folds` in turn, or the rows with each value of `fold_column`, or `validation`: other
     data, or a share of the rows.
     """
-    for name in options.keys() & {"grid", "refit"}:
+    for name in (own for own in ("grid", "refit", "metric") if options.get(own) is not None):
         raise OptionError(f"{name} applies only to tune. Drop it.")
     return tune(data, target, {}, folds, refit=False, **options).results[0][1]
 
@@ -68,7 +70,7 @@ def tune(
     metric, fold_column, validation = (options.pop(name, None) for name in ("metric", "fold_column", "validation"))
     if metric is not None:
         DECLARATIONS["metric"].check("metric", metric)
-    for name in {"checkpoint", "early_stopping_rounds"} & {name for name in options if options[name] is not None}:
+    for name in (own for own in ONLY_TO_TRAIN if options.get(own) is not None):
         raise OptionError(f"{name} applies only to train. Drop it.")
     combinations = _combinations(grid, options)
     settings = [Options.from_keywords(options | own) for own in combinations]
@@ -80,13 +82,12 @@ def tune(
         raise OptionError("The grid has settings for both classes and regression. Keep those of one.")
     held_out = _held_out(folds, fold_column, validation)
     run = Run(Listing(data), target, sorted(settings, key=lambda own: own.stated_task == "auto"), held_out)
+    if held_out is None:
+        open_validation(validation, run.roles, run.options)  # so that a mistake shows before the work
     with closing(Scratch(settings[0].scratch)) as scratch:
-        search = _Search(run, combinations, settings, metric, scratch, refit and held_out is not None)
-        if held_out is not None:
-            return run.finish(search, kits_for(settings, train))
-        run.finish(search, kits_for(settings, train))
-    result = search.on_other_data(validation, {name: options.get(name) for name in (*TEXT_OPTIONS, *WORK_OPTIONS)})
-    return result if refit else replace(result, model=None)
+        search = _Search(run, combinations, settings, metric, scratch, refit)
+        result = run.finish(search, kits_for(settings, train))
+        return result or search.on_other_data(validation)
 
 
 def _combinations(grid: Mapping[str, Sequence[Any]], options: dict[str, Any]) -> list[dict[str, Any]]:
@@ -107,10 +108,10 @@ def _combinations(grid: Mapping[str, Sequence[Any]], options: dict[str, Any]) ->
         if (size := size * len(values)) > MAX_SETTINGS:
             raise OptionError(f"The grid has over {MAX_SETTINGS:,} combinations, the limit. Try fewer.")
 
-    def checked(name: str, value: Any) -> Any:
+    def plain(name: str, value: Any) -> Any:
         return None if value is None else DECLARATIONS[name].check(name, value)
 
-    values = [[checked(name, value) for value in own] for name, own in grid.items()]
+    values = [[plain(name, value) for value in own] for name, own in grid.items()]
     return [dict(zip(grid, own, strict=True)) for own in itertools.product(*values)]
 
 
@@ -119,17 +120,12 @@ def _held_out(folds: int | None, fold_column: str | None, validation: Any) -> Fo
     if fold_column is not None and validation is not None:
         raise OptionError("fold_column and validation each say which rows to hold out. Keep one.")
     if fold_column is None and validation is None:
-        return Folds(
-            Declaration("integer", "", least=2, most=MAX_FOLDS).check(
-                "folds", DEFAULT_FOLDS if folds is None else folds
-            )
-        )
+        return Folds(checked("folds", DEFAULT_FOLDS if folds is None else folds, "integer", least=2, most=MAX_FOLDS))
     if folds is not None:
         raise OptionError("folds is for random folds, not beside fold_column or validation. Drop one.")
     if fold_column is not None:
-        return Folds(column=Declaration("column", "").check("fold_column", fold_column))
+        return Folds(column=checked("fold_column", fold_column, "column"))
     if not isinstance(validation, numbers.Real):
-        Listing(validation)  # so that a mistake shows before the work
         return None
     if not 0 < float(validation) < 1:
         raise OptionError(f"validation must be data, or a share of the rows between 0 and 1, not {validation}.")
@@ -151,7 +147,7 @@ class _Search:
         self._run, self._combinations, self._settings, self._metric = run, combinations, settings, metric
         self._scratch, self._refit = scratch, refit
         self._scores: dict[tuple[int, int], Evaluation] = {}  # by setting and fold
-        self._models: dict[int, ModelFile] = {}  # by setting, if they are for other data
+        self._models: dict[int, Path] = {}  # by setting, if they are for other data
         self._training: Training | None = None
 
     @property
@@ -162,7 +158,8 @@ class _Search:
         if self._training is not None:
             self._training.recover()
 
-    def do(self, loaded: Loaded) -> Tuning:
+    def do(self, loaded: Loaded) -> Tuning | None:
+        """None if the models are for other data."""
         dataset, progress = loaded.dataset, self._run.progress
         metric = self._metric = choose_metric(self._metric, self._settings[0], dataset.target)
         settings = [settled(own, dataset.target) for own in self._settings]
@@ -173,6 +170,8 @@ class _Search:
                     self._fit(loaded, fold, {number: settings[number] for number in family})
                 progress.advance(1)
         self._run.source.check()
+        if self._models:
+            return None
         by_setting = (
             [self._scores[number, fold] for fold in range(len(dataset.folds))] for number in range(len(settings))
         )
@@ -182,20 +181,20 @@ class _Search:
         self._training = self._training or Training(self._run, self._settings[result.best], self._scratch)
         return replace(result, model=self._training.do(loaded))
 
-    def on_other_data(self, validation: Any, reading: dict[str, Any]) -> Tuning:
+    def on_other_data(self, validation: Any) -> Tuning:
         """Once the workers have given their memory back."""
-        scores = [
-            {"validation": Model(self._models[number], {}).evaluate(validation, **reading)}
-            for number in range(len(self._settings))
-        ]
-        result = self._result(self._metric or "", scores)
-        return replace(result, model=Model(self._models[result.best], {}))
+        reading, paths = self._run.options.for_other_data(), [self._models[at] for at in range(len(self._settings))]
+        result = self._result(
+            self._metric or "", [{"validation": load(own).evaluate(validation, **reading)} for own in paths]
+        )
+        return replace(result, model=load(paths[result.best])) if self._refit else result
 
     def _fit(self, loaded: Loaded, fold: int | None, family: dict[int, Options]) -> None:
         team, _, dataset = loaded
         for number, (file, used) in zip(family, _models(dataset, fold, list(family.values()), team), strict=True):
             if fold is None:
-                self._models[number] = file.on_disk()
+                file.save(path := self._scratch.folder() / f"model-{number}")
+                self._models[number] = path
             else:
                 self._scores[number, fold] = evaluate_fold(file, used, dataset, fold, team)
 
@@ -226,11 +225,8 @@ def _families(settings: list[Options]) -> Iterator[list[int]]:
 
     def kin(number: int) -> str:
         own = settings[number]
-        return repr(
-            (
-                own if own.max_leaf_nodes or own.learner != "tree" else replace(own, max_depth=None, ccp_alpha=None)
-            ).of_model()
-        )
+        can_be_cut = own.learner == "tree" and not own.max_leaf_nodes
+        return repr((replace(own, max_depth=None, ccp_alpha=None) if can_be_cut else own).of_model())
 
     return (list(family) for _, family in itertools.groupby(sorted(range(len(settings)), key=kin), kin))
 

@@ -17,16 +17,16 @@ from rainforest.data.codebook import Codebook
 from rainforest.data.dataset import Dataset
 from rainforest.data.drafts import read_weights
 from rainforest.data.folds import SHARE_FOLD
+from rainforest.data.opening import Listing
 from rainforest.data.outline import READER_PART
 from rainforest.data.roles import Roles
 from rainforest.data.schema import Column
-from rainforest.data.sources.opening import Listing
 from rainforest.data.sources.pieces import Piece
 from rainforest.errors import DataError
 from rainforest.grow.draw import Draw
 from rainforest.model.branching import Inputs
 from rainforest.model.header import Header
-from rainforest.model.inputs import Observed, Reader, observe, observe_block, only_labelled
+from rainforest.model.inputs import InputReader, Observed, observe, observe_block, only_labelled
 from rainforest.model.judge import Judge
 from rainforest.model.link import GREATEST_ERROR
 from rainforest.model.pages import Page, Pager
@@ -34,7 +34,7 @@ from rainforest.model.scoring import Scoring
 from rainforest.model.shape import Shape
 from rainforest.model.tree import Tree
 from rainforest.model.walking import add_leaves, inputs_of, walking_bytes
-from rainforest.options import LOSSES, TEXT_OPTIONS, WORK_OPTIONS, Options
+from rainforest.options import LOSSES, Options
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.store import Store
 from rainforest.runtime.team import Team
@@ -54,12 +54,11 @@ class Exam(NamedTuple):
 Made = tuple[Stored, bool]  # an exam, and whether any of its rows can tell rounds apart
 
 
-def open_validation(roles: Roles, options: Options) -> Scoring:
+def open_validation(data: Any, roles: Roles, options: Options) -> Scoring:
     """Other data than the training rows. It is opened before those are read, so that a mistake shows at once."""
     features = [Column(own.name, own.type) for own in roles.features]
     header = Header(features, Column(roles.target.name, roles.target.type), options.of_model(), 0)
-    reading = {name: getattr(options, name) for name in (*TEXT_OPTIONS, *WORK_OPTIONS)}
-    return Scoring(_testing_all(header), Listing(options.validation), reading, labelled=True, weight=options.weight)
+    return Scoring(_testing_all(header), Listing(data), options.for_other_data(), labelled=True, weight=options.weight)
 
 
 class Validation:
@@ -73,7 +72,7 @@ class Validation:
         setting = _Setting(header, rows, _emphasis(draw))
         if other is None:
             task = partial(_hold_out, setting=setting, book=dataset.book)
-            made = team.map(task, dataset.blocks, [block.site for block in dataset.blocks])
+            made = team.visit(task, dataset.blocks)
         else:
             team.require_files(other.source.files)
             task = partial(_read, setting=setting, names=other.names, query=other.query, weight=other.weight)
@@ -97,7 +96,7 @@ class Validation:
         pages = [page for tree in trees for page in pager.add(tree)] + pager.rest()
         self._trees += len(trees)
         task = partial(_mark, judge=self._judge, metric=self._metric, pages=pages, trees=self._trees)
-        parts = team.map(task, exams, [stored.site for stored in exams], ahead=2)
+        parts = team.visit(task, exams, ahead=2)
         if self._metric in LOSSES:
             loss = reduce(Mean.plus, parts).value
             return math.sqrt(loss) if self._metric == "rmse" else loss
@@ -160,7 +159,7 @@ def _read(
     store: Store, piece: Piece, setting: _Setting, names: list[str], query: Column | None, weight: str | None
 ) -> list[Made]:
     """Task."""
-    target, reader = setting.header.target, Reader(setting.header)
+    target, reader = setting.header.target, InputReader(setting.header)
     batches = (only_labelled(batch, target) for batch in piece.read(store, names) if batch.rows)
     parts = (
         (reader(batch), observe(batch, target, query), None if weight is None else read_weights(batch, weight).copy())

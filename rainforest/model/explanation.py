@@ -50,7 +50,7 @@ def unit_of(header: Header) -> str:
 def explaining_costs(header: Header, is_ready: bool) -> Costs:
     """Reading the nodes takes about three times what is kept of them."""
     result = 8 * (len(header.features) + 1) * len(outputs_of(header) or [0])
-    held = 2 * header.shape.nodes * (NODE.itemsize + 8 * header.values + 24) + 2 * pages_bytes(header)
+    held = 2 * header.shape.nodes * (NODE.itemsize + 8 * header.values_per_node + 24) + 2 * pages_bytes(header)
     trail = max(TRAIL_BYTES, LEAST_TILE_ROWS * _trail_bytes(header))
     return Costs(2 * result, result, held * (not is_ready), trail, BATCH_ROWS)
 
@@ -114,4 +114,4 @@ def _points(header: Header) -> int:
 
 def _trail_bytes(header: Header) -> int:
     """For each row of a tile."""
-    return (header.shape.depth + 1) * (8 * _points(header) * (1 + header.values) + 5)
+    return (header.shape.depth + 1) * (8 * _points(header) * (1 + header.values_per_node) + 5)

@@ -16,17 +16,17 @@ from rainforest.data.sources.pieces import one_array
 from rainforest.data.sources.tables import columns_of, to_column
 from rainforest.model.branching import Inputs
 from rainforest.model.header import Header
-from rainforest.model.inputs import Reader, comparable_keys
+from rainforest.model.inputs import InputReader, comparable_keys
 
 MOST_VALUES = 1 << 15
 NONE = np.zeros(0, int)
 
 
 class FewRows:
-    def __init__(self, header: Header, reader: Reader) -> None:
+    def __init__(self, header: Header, reader: InputReader) -> None:
         self._features = header.features
         self._names = [column.name for column in header.features]
-        self._tested = np.array(header.shape.tested or [0])
+        self._tested = np.array(header.shape.inputs)
         self._vocabulary_of = dict(zip(header.shape.tested, reader.vocabularies, strict=True))
         alike = defaultdict(list)
         for at, column in enumerate(header.features):

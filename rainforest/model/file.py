@@ -11,8 +11,6 @@ import json
 import os
 import shutil
 import tempfile
-import threading
-import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
@@ -21,10 +19,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rainforest.data.sources.parquet import MODEL_KEY, is_model
-from rainforest.data.writing import check_output
+from rainforest.data.overwriting import check_output
+from rainforest.data.sources.parquet import MARKS, MODEL_KEY, is_model
 from rainforest.errors import ModelFileError, ResourceError, reason
 from rainforest.model.columns import SCHEMA, WRITING, add_to, from_table, to_table
+from rainforest.model.contents import Contents
 from rainforest.model.header import FORMAT, Header, read_header, require, write_header
 from rainforest.model.shape import Measure, Numbering, Shape
 from rainforest.model.tree import LEAF, LEFT, NODE, RIGHT, UNSEEN, Tree, join_stretches
@@ -42,29 +41,19 @@ DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, OverflowE
 
 
 class ModelFile:
-    def __init__(self, stream: IO[bytes], header: Header) -> None:
-        self.header = header
-        self._stream, self._seeking = stream, threading.RLock()
-        weakref.finalize(self, stream.close)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        with self._seeking:
-            self._stream.seek(0)
-            return _from_bytes, (self._stream.read(), self.header)
+    def __init__(self, contents: Contents, header: Header) -> None:
+        self.contents, self.header = contents, header
 
     def tables(self) -> Iterator[pa.Table]:
-        with self._seeking:
-            file = _open(self._stream)
+        file = _open(self.contents.open())
         for number in range(file.num_row_groups):
             breathe()
-            with self._seeking:
-                table = file.read_row_group(number, use_threads=False)
-            yield table
+            yield file.read_row_group(number, use_threads=False)
 
     def stretches(self, trees: range | None = None) -> Iterator[Tree]:
         """Consecutive runs of the nodes, of all the trees or of some."""
         numbering = Numbering()
-        for stretch in (from_table(table, self.header.values) for table in self.tables()):
+        for stretch in (from_table(table, self.header.values_per_node) for table in self.tables()):
             if trees is None:
                 yield stretch
                 continue
@@ -74,16 +63,10 @@ class ModelFile:
             if stop < len(stretch.nodes):
                 return
 
-    def on_disk(self) -> "ModelFile":
-        """The same, no longer in memory."""
-        getattr(self._stream, "rollover", lambda: None)()
-        return self
-
     def save(self, path: PathLike) -> None:
         check_model_path(path)
-        with new_file(path) as unfinished, unfinished.open("wb") as file, self._seeking:
-            self._stream.seek(0)
-            shutil.copyfileobj(self._stream, file)
+        with new_file(path) as unfinished, unfinished.open("wb") as file:
+            shutil.copyfileobj(self.contents.open(), file)
 
 
 def check_model_path(path: PathLike, inputs: Sequence[PathLike] = ()) -> None:
@@ -109,29 +92,36 @@ def write_model(header: Header, stretches: Iterable[Tree], kept: int, spill: Pat
             digest.update(described)
             digest.update(levels)
             writer.add_key_value_metadata({MODEL_KEY: described, LEVELS_KEY: levels, CHECKSUM_KEY: digest.hexdigest()})
-        stream.flush()
+        return ModelFile(Contents(stream), header)
     except OSError as error:
         raise no_scratch(spill, error) from None
-    return ModelFile(stream, header)
 
 
 def read_model(path: PathLike) -> ModelFile:
-    """A copy of the file. Everything in it is checked here, since the kernels trust the tree."""
+    """A copy of the file, so that the model stays as it was checked whatever becomes of that."""
     name = repr(os.fspath(path))
-    if not resolve(path).is_file():
-        raise ModelFileError(f"There is no model file {name}. Give the file that training saved.")
     try:
+        if not resolve(path).is_file():
+            raise ModelFileError(f"There is no model file {name}. Give the file that training saved.")
         with resolve(path).open("rb") as original:
-            metadata = _open(original).metadata
-            if not is_model(metadata):
-                raise ModelFileError(f"{name} holds Parquet data, not a model. Give the file that training saved.")
-            metadata = metadata.metadata
-            described = json.loads(metadata[MODEL_KEY])
-            if described["format"] > FORMAT:
-                raise ModelFileError(
-                    f"{name} is in model format {described['format']}, a later one. Upgrade rainforest."
-                )
-            model = ModelFile(_copy_of(original), read_header(described, metadata[LEVELS_KEY]))
+            return read_stream(original, name)
+    except OSError as error:
+        raise ModelFileError(f"Cannot read {name}: {reason(error)}. Make it readable.") from None
+
+
+def read_stream(original: IO[bytes], name: str) -> ModelFile:
+    """Everything in it is checked here, since the kernels trust the tree."""
+    if not MARKS[0].startswith(original.read(len(MARKS[0]))):
+        raise ModelFileError(f"{name} is not a rainforest model. Give the file that training saved.")
+    try:
+        metadata = _open(original).metadata
+        if not is_model(metadata):
+            raise ModelFileError(f"{name} holds Parquet data, not a model. Give the file that training saved.")
+        metadata = metadata.metadata
+        described = json.loads(metadata[MODEL_KEY])
+        if described["format"] > FORMAT:
+            raise ModelFileError(f"{name} is in model format {described['format']}, a later one. Upgrade rainforest.")
+        model = ModelFile(_copy_of(original), read_header(described, metadata[LEVELS_KEY]))
         model.header = model.header._replace(shape=_check(model, metadata))
         return model
     except DAMAGE as error:
@@ -144,25 +134,19 @@ def _open(stream: IO[bytes]) -> pq.ParquetFile:
     return pq.ParquetFile(stream, pre_buffer=False, thrift_string_size_limit=MOST_HEADER_BYTES)
 
 
-def _copy_of(original: IO[bytes]) -> IO[bytes]:
-    """So that the model stays as it was checked, whatever becomes of its file."""
+def _copy_of(original: IO[bytes]) -> Contents:
     size = original.seek(0, os.SEEK_END)
     original.seek(0)
     if size <= LOADED_BYTES:
-        return io.BytesIO(original.read())
+        return Contents(io.BytesIO(original.read()))
     try:
         copy = tempfile.TemporaryFile(dir=default_parent())  # noqa: SIM115 (the model owns it)
         shutil.copyfileobj(original, copy)
-        copy.flush()
+        return Contents(copy)
     except OSError as error:
         raise ResourceError(
             f"Cannot copy the model to {str(default_parent())!r}: {reason(error)}. Make room, or set TMPDIR."
         ) from None
-    return copy
-
-
-def _from_bytes(contents: bytes, header: Header) -> ModelFile:
-    return ModelFile(io.BytesIO(contents), header)
 
 
 def _row_groups(stretches: Iterable[Tree]) -> Iterator[Tree]:
@@ -187,7 +171,7 @@ def _check(model: ModelFile, metadata: dict[bytes, bytes]) -> Shape:
     levels = np.array([-1 if column.levels is None else len(column.levels) for column in features] + [-1])
     digest, measure = hashlib.sha256(), Measure()
     for table in model.tables():
-        group = from_table(table, model.header.values)
+        group = from_table(table, model.header.values_per_node)
         nodes = group.nodes
         require(_has_its_children(group), "its nodes are no tree")
         require(_within(nodes["feature"], LEAF, len(features) - 1), "a node tests an unknown column")
@@ -204,7 +188,8 @@ def _check(model: ModelFile, metadata: dict[bytes, bytes]) -> Shape:
     digest.update(metadata[MODEL_KEY])
     digest.update(metadata[LEVELS_KEY])
     require(digest.hexdigest().encode() == metadata[CHECKSUM_KEY], "its checksum is wrong")
-    require(measure.shape == shape and shape.trees and measure.numbering.ends_a_tree, "its nodes are no tree")
+    counts_agree = measure.shape._replace(gains=()) == shape._replace(gains=())
+    require(counts_agree and shape.trees and measure.numbering.ends_a_tree, "its nodes are no tree")
     return measure.shape
 
 

@@ -26,14 +26,14 @@ class Header(NamedTuple):
     link: Link | None = None  # for boosting
 
     @property
-    def means(self) -> int:
-        """How many a row's prediction has: a number, or a probability for each class."""
+    def means_per_row(self) -> int:
+        """A number, or a probability for each class."""
         return 1 if self.target.levels is None else len(self.target.levels)
 
     @property
-    def values(self) -> int:
-        """How many each node has: those, or else a step of one score."""
-        return 1 if self.link else self.means
+    def values_per_node(self) -> int:
+        """Those, or else a step of one score."""
+        return 1 if self.link else self.means_per_row
 
     @property
     def node_classes(self) -> Column | None:

@@ -20,7 +20,7 @@ from rainforest.model.walking import inputs_of
 from rainforest.runtime.arrays import Array
 
 
-class Reader:
+class InputReader:
     """Reads only the columns that a model tests."""
 
     def __init__(self, header: Header) -> None:

@@ -34,7 +34,7 @@ class Judge:
     @property
     def row_bytes(self) -> int:
         """To measure a row, beside walking it."""
-        return 60 + self.header.means * (0 if self._is_one_tree else 72)
+        return 60 + self.header.means_per_row * (0 if self._is_one_tree else 72)
 
     @property
     def sums_bytes(self) -> int:

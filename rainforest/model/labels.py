@@ -1,4 +1,4 @@
-"""Classes as users name them, in options and on the command line."""
+"""Classes as users name them, and as they get them back."""
 
 import numbers
 from contextlib import suppress
@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from rainforest.data.buffers import values_of
 from rainforest.data.schema import Column, family
 from rainforest.errors import OptionError, suggest
+from rainforest.runtime.arrays import Array
 
 
 def find_class(target: Column, label: Any, option: str) -> int:
@@ -38,3 +40,12 @@ def positive_of(target: Column, options: dict[str, Any]) -> int | None:
         return None
     stated = options.get("positive_class")
     return 1 if stated is None else find_class(target, stated, "positive_class")
+
+
+def label_array(target: Column) -> Array:
+    labels = target.level_values()
+    if target.is_text:
+        return np.array(labels.to_pylist(), object)
+    if labels.type == pa.time64("ns"):  # which Python's times cannot hold
+        return values_of(labels).view("timedelta64[ns]")
+    return labels.to_numpy(zero_copy_only=False) if pa.types.is_temporal(labels.type) else values_of(labels)

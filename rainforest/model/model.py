@@ -1,5 +1,7 @@
 """The model that users hold."""
 
+import copy
+import io
 import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,21 +14,22 @@ from typing import Any, Literal, Unpack, overload
 import numpy as np
 import pyarrow as pa
 
-from rainforest.data.buffers import values_of
-from rainforest.data.sources.opening import Listing
+from rainforest.data.opening import Listing
+from rainforest.data.overwriting import check_output
 from rainforest.data.sources.pieces import Batch
 from rainforest.data.streaming import Costs, Stream
-from rainforest.data.writing import check_output, predictions_are_csv, write_predictions
-from rainforest.declaration import Declaration
+from rainforest.data.writing import predictions_are_csv, write_predictions
+from rainforest.declaration import checked
 from rainforest.errors import DataError, ExportWarning, OptionError
 from rainforest.keywords import ReadingOptions
 from rainforest.model.describe import describe_model, importances, summarise
 from rainforest.model.explanation import Explainer, Explanation, explaining_costs
 from rainforest.model.export import ExportOptions, export
 from rainforest.model.few_rows import FewRows
-from rainforest.model.file import ModelFile, read_model
-from rainforest.model.inputs import Reader, observe, only_labelled, reader_bytes
+from rainforest.model.file import ModelFile, read_model, read_stream
+from rainforest.model.inputs import InputReader, observe, only_labelled, reader_bytes
 from rainforest.model.judge import Judge
+from rainforest.model.labels import label_array
 from rainforest.model.outputs import Outputs, check_proba
 from rainforest.model.pages import Page, make_pages, one_page_bytes, pages_bytes
 from rainforest.model.report import report_page
@@ -51,7 +54,7 @@ class Model:
 
     def __init__(self, file: ModelFile, stats: dict[str, Any]) -> None:
         self._file = file
-        self._features, self._target, self.options, _, self._shape, self._link = file.header
+        self._features, self._target, _, _, self._shape, self._link = file.header
         self._pages: list[Page] | None = None  # once they have been read, if they fit in memory
         self.stats = stats
 
@@ -59,7 +62,12 @@ class Model:
         return summarise(self._file.header)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._file, self.stats)
+        return unpickle, (self._file.contents.open().read(), self.stats)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those that decided it."""
+        return copy.deepcopy(self._file.header.options)
 
     @property
     def features(self) -> list[str]:
@@ -80,12 +88,9 @@ class Model:
         """The labels, sorted; None for regression and ranking."""
         if self._target.levels is None:
             return None
-        labels = self._target.level_values()
-        if self._target.is_text:
-            return np.array(labels.to_pylist(), object)
-        if labels.type == pa.time64("ns"):  # which Python's times cannot hold
-            return values_of(labels).view("timedelta64[ns]")
-        return labels.to_numpy(zero_copy_only=False) if pa.types.is_temporal(labels.type) else values_of(labels)
+        labels = label_array(self._target)
+        labels.flags.writeable = False  # `predict` answers from it
+        return labels
 
     def predict(self, data: Any, threshold: float | None = None, **options: Unpack[ReadingOptions]) -> Array:
         """A label, a number or a ranking score for each row. With two classes and a `threshold`, the label is the
@@ -162,7 +167,7 @@ class Model:
         """
         listing, judge, target = Listing(data), self._judge(threshold), self._target
         if report is not None:
-            check_output(report, listing.paths, lambda _: False)
+            check_output(report, listing.paths)
         job = Scoring(self._file.header, listing, options, labelled=True)
 
         def measure(batch: Batch) -> Any:
@@ -215,24 +220,25 @@ class Model:
         self._file.save(path)
 
     def _part(self, tree: Any, max_depth: Any) -> tuple[int, int | None]:
-        depth = None if max_depth is None else Declaration("integer", "").check("max_depth", max_depth)
-        if (tree := Declaration("integer", "").check("tree", tree)) >= self._shape.trees:
+        depth = None if max_depth is None else checked("max_depth", max_depth, "integer")
+        if (tree := checked("tree", tree, "integer")) >= self._shape.trees:
             raise OptionError(f"There is no tree {tree}. The model has {self._shape.trees:,}, which count from 0.")
         return tree, depth
 
     def _judge(self, threshold: Any) -> Judge:
         if threshold is not None and len(self._target.levels or ()) != 2:
             raise OptionError("threshold is for a model of two classes. Drop it.")
-        checked = None if threshold is None else Declaration("number", "", most=1).check("threshold", threshold)
-        return Judge(self._file.header, checked)
+        return Judge(
+            self._file.header, None if threshold is None else checked("threshold", threshold, "number", most=1)
+        )
 
     @cached_property
     def _explainer(self) -> Explainer:
         return Explainer(self._file)
 
     @cached_property
-    def _reader(self) -> Reader:
-        return Reader(self._file.header)
+    def _reader(self) -> InputReader:
+        return InputReader(self._file.header)
 
     @cached_property
     def _few_rows(self) -> FewRows:
@@ -284,3 +290,8 @@ def _are_plain(options: Mapping[str, Any]) -> bool:
 def load(path: PathLike) -> Model:
     """Open a saved model."""
     return Model(read_model(path), stats={})
+
+
+def unpickle(contents: bytes, stats: dict[str, Any]) -> Model:
+    """Pickles name this function and hold a model file, so they keep opening for as long as it stays here."""
+    return Model(read_stream(io.BytesIO(contents), "The pickle"), stats)

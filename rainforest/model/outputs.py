@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from rainforest.data.buffers import to_arrow
-from rainforest.declaration import Declaration
+from rainforest.declaration import checked
 from rainforest.errors import OptionError
 from rainforest.model.explanation import outputs_of, unit_of
 from rainforest.model.header import Header
@@ -17,7 +17,7 @@ from rainforest.runtime.arrays import Array
 
 class Outputs:
     def __init__(self, header: Header, keep: Sequence[str] | None, proba: bool, explain: bool = False) -> None:
-        self.keep = list(dict.fromkeys(Declaration("columns", "").check("keep", () if keep is None else keep)))
+        self.keep = list(dict.fromkeys(checked("keep", () if keep is None else keep, "columns")))
         self._header, target = header, header.target
         self._labels = None if target.levels is None else labels_of(target)
         if proba:

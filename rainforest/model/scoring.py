@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from rainforest.data.opening import Listing, open_source
 from rainforest.data.roles import check_weights, query_column
-from rainforest.data.sources.opening import Listing, open_source
 from rainforest.data.sources.source import Source
 from rainforest.data.sources.wanted import Wanted
 from rainforest.data.streaming import Costs, Stream, open_stream
@@ -58,7 +58,7 @@ class Scoring:
         self.weight = weight if weight in self.source.names else None
         if self.weight is not None:
             check_weights(self.source, self.weight)
-        tested = [header.features[number] for number in header.shape.tested or [0]]
+        tested = [header.features[number] for number in header.shape.inputs]
         read = (*tested, *needed[len(header.features) :])
         self.names = list(
             dict.fromkeys([*(column.name for column in read), *keep, *queries, *(weights if self.weight else ())])

@@ -26,6 +26,11 @@ class Shape(NamedTuple):
     tested: tuple[int, ...] = ()  # the features that its nodes test
     gains: tuple[float, ...] = ()  # of each of those
 
+    @property
+    def inputs(self) -> tuple[int, ...]:
+        """The features to read. With none tested, one is needed to tell the rows."""
+        return self.tested or (0,)
+
 
 class Numbering:
     """The places of the nodes of consecutive stretches."""

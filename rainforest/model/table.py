@@ -46,7 +46,9 @@ def node_table(tree: Tree, header: Header) -> pa.Table:
     if header.link is not None:
         columns["output"] = to_arrow(places["tree"] % len(header.link.base))
     if target is not None:
-        columns["probabilities"] = to_lists(np.arange(count + 1) * header.values, to_arrow(tree.values.ravel()))
+        columns["probabilities"] = to_lists(
+            np.arange(count + 1) * header.values_per_node, to_arrow(tree.values.ravel())
+        )
     return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 

@@ -42,7 +42,7 @@ class Reached(NamedTuple):
 def walking_bytes(header: Header, asked: Asked) -> int:
     """For each row of a batch: its keys, the work on one column, and what it reaches."""
     tested = [header.features[number] for number in header.shape.tested]
-    means = header.means if header.link is None else LINK_COPIES * max(header.link.classes, 1)
+    means = header.means_per_row if header.link is None else LINK_COPIES * max(header.link.classes, 1)
     reached = 16 + 8 * (means * asked.means + header.shape.trees * asked.leaves)
     return 9 * len(tested) + (160 if any(column.levels is not None for column in tested) else 48) + reached
 
@@ -66,7 +66,7 @@ def walk(
     if link is not None and asked.means:
         out = add_leaves(pages, inputs, link.start(rows), leaves, outputs=len(link.base))
         return out._replace(means=link.means(out.means))
-    sums = allocate((rows, header.values * asked.means), np.float64)
+    sums = allocate((rows, header.values_per_node * asked.means), np.float64)
     sums.fill(0)
     shrink = 0.5 ** (trees - 1).bit_length()  # so that no sum overflows
     out = add_leaves(pages, inputs, sums, leaves, shrink, absence=absence)

@@ -37,7 +37,7 @@ class Whole:
     @property
     def base(self) -> tuple[float, ...]:
         """A score is its base plus the values that its trees add, over the divisor."""
-        return (0.0,) * self.header.values if self.header.link is None else self.header.link.base
+        return (0.0,) * self.header.values_per_node if self.header.link is None else self.header.link.base
 
     @property
     def divisor(self) -> int:

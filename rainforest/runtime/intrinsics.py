@@ -40,12 +40,23 @@ def unequal_bits(_: Any, values: Any, first: Any, value: Any) -> Any:
     """For a uint16 array: a word whose bit i says whether values[first + i] != value."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        start = builder.gep(context.make_array(signature.args[0])(context, builder, arguments[0]).data, [arguments[1]])
+        start = _address(context, builder, signature, arguments)
         same = _vector(builder, [builder.trunc(arguments[2], VECTOR.element)] * WORD_BITS)
         own = builder.load(builder.bitcast(start, same.type.as_pointer()), align=2)
         return builder.bitcast(builder.icmp_unsigned("!=", own, same), ir.IntType(WORD_BITS))
 
     return types.int64(values, types.int64, types.int64), generate
+
+
+@intrinsic
+def eight_bytes(_: Any, array: Any, at: Any) -> Any:
+    """Of a uint8 array, from array.flat[at] on, as one word. The first is the lowest."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = _address(context, builder, signature, arguments)
+        return builder.load(builder.bitcast(first, ir.IntType(WORD_BITS).as_pointer()), align=1)
+
+    return types.uint64(array, types.int64), generate
 
 
 @intrinsic
@@ -84,7 +95,7 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
     """Start to bring array.flat[at] into the cache, and do not wait. It may lie beyond the array."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        item = builder.gep(context.make_array(signature.args[0])(context, builder, arguments[0]).data, [arguments[1]])
+        item = _address(context, builder, signature, arguments)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
         function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
         to_read, to_keep, as_data = INT32(0), INT32(3), INT32(1)
@@ -100,9 +111,13 @@ def _vector(builder: Any, values: list[Any]) -> Any:
     return vector
 
 
-def _add_to(context: Any, builder: Any, signature: Any, arguments: Any, vector: Any) -> None:
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """The first two arguments are an array and a place in it."""
-    first = builder.gep(context.make_array(signature.args[0])(context, builder, arguments[0]).data, [arguments[1]])
+    return builder.gep(context.make_array(signature.args[0])(context, builder, arguments[0]).data, [arguments[1]])
+
+
+def _add_to(context: Any, builder: Any, signature: Any, arguments: Any, vector: Any) -> None:
+    first = _address(context, builder, signature, arguments)
     items = builder.bitcast(first, vector.type.as_pointer())
     add = builder.add if isinstance(vector.type.element, ir.IntType) else builder.fadd
     builder.store(add(builder.load(items, align=8), vector), items, align=8)

@@ -21,7 +21,9 @@ def resolve(path: PathLike) -> Path:
 def check_file(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     """Refuse, before any long work, a file that cannot be written or that is one of the inputs."""
     file, name = resolve(path), repr(os.fspath(path))
-    if os.fspath(path) == "-" or (file.exists() and not file.is_file()):
+    with _writing(path):
+        is_no_file = file.exists() and not file.is_file()
+    if os.fspath(path) == "-" or is_no_file:
         raise OutputError(f"Cannot write {name}: it is a folder or a stream. Give the name of a file.")
     if not file.parent.is_dir():
         raise OutputError(f"Cannot write {name}: its folder does not exist. Make it, or choose another.")
@@ -32,8 +34,10 @@ def check_file(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
 
 
 def check_folder(path: PathLike) -> None:
-    clear_abandoned(folder := resolve(path))
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    with _writing(path):
+        clear_abandoned(folder := resolve(path))
+        is_taken = folder.exists() and (not folder.is_dir() or any(folder.iterdir()))
+    if is_taken:
         raise OutputError(f"{os.fspath(path)!r} already holds something. Give a new or empty folder.")
 
 
@@ -69,7 +73,7 @@ def new_folder(path: PathLike) -> Iterator[Path]:
 
 @contextmanager
 def _temporary_in(folder: Path, output: PathLike) -> Iterator[Path]:
-    try:
+    with _writing(output):
         folder.mkdir(parents=True, exist_ok=True)
         clear_abandoned(folder)
         claim = Claim(folder, hidden=True)
@@ -77,5 +81,11 @@ def _temporary_in(folder: Path, output: PathLike) -> Iterator[Path]:
             yield claim.path / "unfinished"
         finally:
             claim.remove()
+
+
+@contextmanager
+def _writing(output: PathLike) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise OutputError(f"Cannot write {os.fspath(output)!r}: {reason(error)}. Choose another place.") from None

@@ -16,6 +16,7 @@ from rainforest.runtime.frames import file_contents, from_contents, open_content
 from rainforest.runtime.scratch import no_scratch
 
 PART_BYTES = 100  # of an array, beside its items
+MOST_LOSSES = 5  # in a row, with nothing done between, before a job gives up
 
 
 class Lost(Exception):
@@ -56,7 +57,7 @@ class Store:
         size = _size_of(value)
         with self._keeping:
             self.room += self._kept.pop(name, (None, 0))[1]
-            if fits := size <= self.room:
+            if fits := size < self.room:
                 self._kept[name] = value, size
                 self.room -= size
         if fits or not borrowed:

@@ -5,7 +5,7 @@ import operator
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import repeat
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.budget import Allotment, Need
@@ -15,6 +15,14 @@ from rainforest.runtime.store import Store
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+class AtSite(Protocol):
+    @property
+    def site(self) -> str: ...
+
+
+Held = TypeVar("Held", bound=AtSite)
 
 Task = Callable[[Store, Item], Result]
 Outcome = Callable[[], Any]  # waits for a task, and returns its result or raises its error
@@ -46,6 +54,10 @@ class Crew:
                 yield self._result(pending.popleft())
         while pending:
             yield self._result(pending.popleft())
+
+    def visit(self, task: Task[Held, Result], items: Sequence[Held], ahead: int = 4) -> Iterator[Result]:
+        """`map`, for items that know their sites."""
+        return self.map(task, items, [item.site for item in items], ahead)
 
     def total(
         self, task: Task[Item, Result], items: Sequence[Item], at: Sequence[str], add: Callable[[Any, Any], Result]

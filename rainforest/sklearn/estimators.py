@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from rainforest.declaration import Declaration
+from rainforest.declaration import checked
 from rainforest.errors import OptionError
 from rainforest.options import DECLARATIONS, DEFAULT_RATE, DEFAULT_TREES
 from rainforest.runtime.arrays import Array
@@ -66,7 +66,7 @@ class _Boosting(Estimator):
             return options
         return options | {
             "early_stopping_rounds": DECLARATIONS["early_stopping_rounds"].check("n_iter_no_change", patience),
-            "validation": Declaration("share", "").check("validation_fraction", share),
+            "validation": checked("validation_fraction", share, "share"),
         }
 
     def _fitted(self, y: Array) -> None:

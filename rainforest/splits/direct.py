@@ -15,7 +15,8 @@ from rainforest.data.keys import HIGHEST_KEY
 from rainforest.model.tree import LEFT, RIGHT, UNSEEN
 from rainforest.runtime.arrays import Array, Record, allocate
 from rainforest.runtime.jit import part
-from rainforest.splits import commonest, pruning, sorting
+from rainforest.splits import commonest, sorting
+from rainforest.splits.alive import Buffers, accumulate, halve_runs, make_buffers, put_run
 from rainforest.splits.bounds import Node, bar_for, may_pass
 from rainforest.splits.commonest import NO_CODE, Common
 from rainforest.splits.counting import Shares, add_rows
@@ -48,7 +49,7 @@ class Desk(NamedTuple):
     total: Array  # the node's cell
     others: commonest.Others
     states: Array
-    pruning: pruning.Buffers
+    pruning: Buffers
     table: Workspace
     best: Best
 
@@ -81,7 +82,7 @@ def make_desk(everyone: Array, rows: int, most_cells: int, levels: int, layout: 
         np.empty(layout.lanes + 2, np.int64),
         commonest.make_others(rows),
         np.empty(most_cells, np.uint8),
-        pruning.make_buffers(most_cells, layout),
+        make_buffers(most_cells, layout),
         make_workspace(min(levels, rows) + 1, layout),
         Best(np.zeros(1, CHOICE), np.empty(width)),
     )
@@ -181,7 +182,7 @@ def _count(
     if common.code != NO_CODE:
         commonest.add_the_rest(desk.total, cell_of(common.code, intervals.finder), cells)
     for side in range(intervals.sides):
-        pruning.accumulate(layout, cells, side == 1, lefts[side * intervals.cells :])
+        accumulate(layout, cells, side == 1, lefts[side * intervals.cells :])
 
 
 @part
@@ -198,8 +199,8 @@ def _mark_alive(book: Codebook, rules: Rules, node: Node, column: int, intervals
     if book.categorical[column]:
         return 0
     for side in range(intervals.sides):
-        pruning.put_run(runs[side], column, side * cells, side * cells, (side + 1) * cells - 1)
-    survivors, best = pruning.halve_runs(rules, node, desk.pruning, intervals.sides, desk.best.choices[0]["gain"])
+        put_run(runs[side], column, side * cells, side * cells, (side + 1) * cells - 1)
+    survivors, best = halve_runs(rules, node, desk.pruning, intervals.sides, desk.best.choices[0]["gain"])
     wanted, is_alive = 0, False
     for run in runs[:survivors]:
         cell, start, end = run["end"] - run["origin"], lefts[run["start"]], lefts[run["end"]]

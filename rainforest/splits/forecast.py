@@ -13,10 +13,10 @@ from rainforest.data.codebook import Codebook
 from rainforest.runtime.arithmetic import LOG2_E
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.jit import kernel, part
+from rainforest.splits.alive import accumulate, find_alive
 from rainforest.splits.bounds import Node, bar_for, may_pass, study
 from rainforest.splits.criteria import ENTROPY, GINI, Rules, gain
 from rainforest.splits.grid import MISSING_CELL, cell_range, key_of_cell
-from rainforest.splits.pruning import accumulate, find_alive
 from rainforest.splits.sums import LANES, ROWS, WEIGHT, is_empty
 from rainforest.splits.values import Counts
 

@@ -11,7 +11,7 @@ from numba import int64, uint64
 
 from rainforest.data.codebook import Codebook
 from rainforest.runtime.arrays import Array, allocate_scattered, offsets
-from rainforest.runtime.intrinsics import add_vector, prefetch
+from rainforest.runtime.intrinsics import add_vector, eight_bytes, prefetch
 from rainforest.runtime.jit import kernel, part
 from rainforest.splits.sparse import Sparse, sparse_columns
 from rainforest.splits.words import RUN_ROWS, WIDTH, add_run, sums_of
@@ -19,7 +19,8 @@ from rainforest.splits.words import RUN_ROWS, WIDTH, add_run, sums_of
 LEAST_RUN_ROWS = 400  # fewer do not repay the unpacking
 
 BYTE_CODES = 256
-BAND_COLUMNS, SWEEP_COLUMNS = 32, 14  # whose sums fit a core's own cache, and whose words fit its nearest
+OCTET = 8  # codes that are read at once; some processors would wait for each read to follow the last write
+BAND_COLUMNS, SWEEP_COLUMNS = 32, 2 * OCTET  # whose sums fit a core's own cache, and whose words fit its nearest
 TILE_ROWS, AHEAD_ROWS, TRANSPOSED_ROWS = RUN_ROWS // 3, 24, 256
 DENSE_SPAN = 2 * RUN_ROWS  # of a run whose lines of cache are so few that it needs no tiles
 
@@ -58,7 +59,7 @@ def make_tally() -> Tally:
 def to_bands(codes: Array, cells: Cells) -> Array:
     """Bands x rows x columns: the codes of the narrow columns."""
     bands, width = -(-len(cells.narrow) // cells.band_columns), 1 << (cells.band_columns - 1).bit_length()
-    _transpose(codes, cells, out := allocate_scattered((bands, codes.shape[1], width), np.uint8))
+    _transpose(codes, cells, out := allocate_scattered((bands, codes.shape[1], max(width, OCTET)), np.uint8))
     return out
 
 
@@ -136,9 +137,12 @@ def _add_words(band: Array, first: int, columns: int, words: Array, rows: Array,
         _fetch(band, words, ahead, at)
         row, word = rows[at], words[rows[at]]
         are_packed, word = are_packed & word, word & -(word & 1)
+        start = int64(row) * band.shape[1] + first
+        low, high = eight_bytes(band, start), eight_bytes(band, start + OCTET * (columns > OCTET))
         for slot in range(SWEEP_COLUMNS):  # a constant, so that it is unrolled
             if slot < columns:
-                out[uint64(slot * BYTE_CODES) + band[row, uint64(first) + uint64(slot)]] += word
+                code = (low if slot < OCTET else high) >> uint64(8 * (slot % OCTET)) & uint64(BYTE_CODES - 1)
+                out[uint64(slot * BYTE_CODES) + code] += word
     return are_packed == 1
 
 

@@ -55,6 +55,11 @@ class Splits(NamedTuple):
         return Splits(tests, self.lefts[which], self.categories[named], self.category_sums[named])
 
 
+@part
+def heavier_side(left: Array, total: Array) -> int:
+    return LEFT if 2 * left[WEIGHT] >= total[WEIGHT] else RIGHT
+
+
 def choose_splits(book: Codebook, rules: Rules, counts: Counts, alive: Alive, entries: Array) -> Splits:
     """`entries` are the tallied entries of the wanted cells, and of no others."""
     grid = counts.grid

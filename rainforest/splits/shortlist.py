@@ -7,8 +7,8 @@ import numpy as np
 from rainforest.data.codebook import MISSING_CODE, Codebook
 from rainforest.runtime.arrays import Array, Record
 from rainforest.runtime.jit import part
+from rainforest.splits.column_draws import shuffle, unshuffle
 from rainforest.splits.criteria import NO_GAIN, Rules, gain_of_ratio, newton_terms, signed
-from rainforest.splits.drawing import shuffle, unshuffle
 from rainforest.splits.search import try_categories, try_thresholds
 from rainforest.splits.subsets import may_gain
 from rainforest.splits.sums import ABOVE, LANES, ROWS, WEIGHT, Layout, copy

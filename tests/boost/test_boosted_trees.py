@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from naive import BoostOracle
-from tables import boost, noisy, random_problem, saved_bytes, write_shards
+from tables import boost, mostly_alike, noisy, random_problem, saved_bytes, write_shards
 
 from rainforest.boost import binned, booster, queue
-from rainforest.splits import histograms
+from rainforest.splits import histograms, sparse
 
 
 def random_boosting(seed, rows=None, most_levels=99):
@@ -93,6 +93,36 @@ def test_packed_words_add_up_as_sums_do(classes, monkeypatch, tmp_path):
     expected = saved_bytes(boost(table, weight="w", n_estimators=2), tmp_path)
     monkeypatch.setattr(binned, "suits", lambda _: False)
     assert saved_bytes(boost(table, weight="w", n_estimators=2), tmp_path) == expected
+
+
+@pytest.mark.parametrize("options", [{}, {"subsample": 0.5}, {"max_bins": 400}, {"n_jobs": 2, "backend": "processes"}])
+def test_sparse_columns_add_up_as_dense_ones_do(options, shrink, monkeypatch, tmp_path):
+    table, score = mostly_alike(0, 5000, 40)
+    table = table.append_column("dense", [np.sin(score)]).append_column("y", [score > 0]).sort_by("x2")
+    shrink(subtree_rows=60, block_rows=700, few_values=1024)
+    chosen = []
+    monkeypatch.setattr(
+        histograms, "sparse_columns", lambda *own: chosen.append(sparse.sparse_columns(*own)) or chosen[-1]
+    )
+    expected = saved_bytes(boost(table, **options, max_features=20), tmp_path)
+    assert len(chosen[0].columns) == 40
+    monkeypatch.setattr(binned, "suits", lambda _: False)
+    assert saved_bytes(boost(table, **options, max_features=20), tmp_path) == expected
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_column_of_many_categories_is_ruled_out_that_could_win(seed, monkeypatch, tmp_path):
+    """Beside an ordered column that is about as good, and with the threads sharing every sum."""
+    rng = np.random.default_rng(seed)
+    kinds, x = (300 * rng.random((2, 20_000)) ** 3).astype(int), rng.standard_normal(20_000)
+    table = {f"k{at}": pa.array(own.astype(str), mask=own == 7) for at, own in enumerate(kinds)}
+    table |= {"x": x, "y": np.sin(kinds[0]) + np.cos(kinds[1]) + x + rng.standard_normal(20_000)}
+    shards = write_shards(pa.table(table), tmp_path / "data", [10_000])
+    monkeypatch.setattr("rainforest.data.outline.LEAST_SHARED_VALUES", 1)
+    monkeypatch.setattr("rainforest.runtime.local.LEAST_SHARED_BYTES", 1)
+    expected = saved_bytes(boost(shards, n_jobs=2), tmp_path)
+    monkeypatch.setattr(binned, "suits", lambda _: False)
+    assert saved_bytes(boost(shards), tmp_path) == expected
 
 
 @pytest.mark.parametrize("method", ["ss", "spies"])

@@ -13,6 +13,8 @@ import pyarrow.parquet as pq
 import pytest
 from tables import as_read, fit, refusal, saved_bytes
 
+import rainforest
+
 TABLE = pa.table(
     {
         "x": np.arange(8.0),
@@ -81,6 +83,25 @@ def test_a_delta_table_is_refused_once_it_has_a_history(tmp_path, text_file):
     assert fit(tmp_path).stats["rows"] == 2
     text_file('{"commitInfo":{}}\n{"remove":{"path":"part.parquet"}}\n', "_delta_log/1.json")
     assert "Delta table" in refusal(fit, tmp_path)
+
+
+def test_a_part_of_a_delta_table_is_refused_too(tmp_path, text_file):
+    current = put(tmp_path / "table/day=1/part.parquet", x=[1, 2], y=["a", "b"])
+    text_file('{"remove":{"path":"day=1/old.parquet"}}\n', "table/_delta_log/1.json")
+    for part in ("table/day=1", "table/*/*.parquet", "**/*.parquet"):
+        assert "Delta table" in refusal(fit, tmp_path / part)
+    assert fit([current]).stats["rows"] == 2
+
+
+def test_a_glob_may_ask_for_what_a_folder_would_pass_over(tmp_path, text_file):
+    text_file("x,y\n1,a\n2,b\n", "runs/first.log")
+    assert fit(tmp_path / "runs/*.log").stats["rows"] == 2
+    assert "no data" in refusal(fit, tmp_path / "runs/*")
+
+
+def test_shards_remember_which_column_was_an_index(tmp_path):
+    frame = pd.DataFrame({"x": [1, 2], "y": ["a", "b"]}, pd.Index([7, 9], name="customer"))
+    assert fit(rainforest.shard(frame, tmp_path / "out")).features == fit(frame).features == ["x"]
 
 
 @pytest.mark.parametrize("blank", [pa.float64(), pa.int32(), pa.string()])

@@ -173,3 +173,19 @@ def test_columns_read_in_bands(block_rows, tmp_path, monkeypatch):
     monkeypatch.setattr(blocks, "MAX_BLOCK_ROWS", block_rows)
     assert fit(data, categorical=["kind"]).nodes().equals(expected)
     assert fit(table, categorical=["kind"]).nodes().equals(expected)
+
+
+def test_bands_stay_in_step_across_row_groups(tmp_path, monkeypatch):
+    numbers = np.arange(300)
+    kinds = pa.array((numbers % 7).astype(str)).dictionary_encode()
+    table = pa.table({"n": numbers, "kind": kinds, "y": numbers % 7 < 3})
+    data = write_shards(table, tmp_path / "data", row_group_size=70)
+    monkeypatch.setattr(outline, "READER_PART", 1e-6)
+    monkeypatch.setattr(blocks, "MAX_BLOCK_ROWS", 220)
+    assert fit(data, where="n > 10").nodes().equals(fit(table, where="n > 10").nodes())
+
+
+def test_a_dask_frame_is_refused_in_words():
+    frame = pytest.importorskip("dask.dataframe").from_pandas(TABLE.to_pandas(), npartitions=1)
+    with pytest.raises(RainforestError, match="to_parquet"):
+        fit(frame)

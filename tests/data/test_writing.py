@@ -81,3 +81,8 @@ def test_perturbation_moves_numbers_within_their_ranges_and_the_seed_repeats(tmp
     assert 6000 < np.abs(np.subtract(moved["salary"], exact["salary"])).max() <= 6500
     assert (np.min(moved["salary"]), np.max(moved["salary"]), np.max(moved["age"])) == (20_000, 150_000, 80)
     assert (np.equal(moved["commission"], 0) == np.equal(exact["commission"], 0)).all()
+
+
+def test_a_name_that_the_system_refuses(tmp_path):
+    with pytest.raises(rainforest.RainforestError, match="Cannot write"):
+        rainforest.shard({"x": [1]}, tmp_path / ("long" * 100))

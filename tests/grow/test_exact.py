@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 from naive import Oracle
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from tables import fit, random_problem
+from tables import fit, mostly_alike, random_problem
 
 REAL_SETS = {
     "abalone": ("rings", {"task": "regression"}),
@@ -39,6 +39,14 @@ def test_random_problems(seed, phase):
 def test_larger_random_problems_at_the_real_scale(seed):
     table, options, exact_ties = random_problem(seed, rows=50_000)
     Oracle(fit(table, **options | {"max_depth": 4}), table, exact_ties).check()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_columns_with_one_common_value(seed):
+    table, score = mostly_alike(seed, 6000, 8)
+    table = table.append_column("y", [np.rint(score)]).append_column("w", [1 + np.arange(6000) % 3])
+    options = {"criterion": ["gini", "entropy", "squared_error"][seed % 3], "max_depth": 8}
+    Oracle(fit(table, **options, **{"weight": "w"} if seed % 2 else {"ignore": ["w"]}), table, True).check()
 
 
 @pytest.mark.parametrize("name", REAL_SETS)

@@ -120,3 +120,17 @@ def test_a_loss_keeps_the_folds_that_are_done(monkeypatch):
 )
 def test_mistakes(grid, options, words):
     assert words in refusal(rainforest.tune, TABLE[:30], "y", grid, **options, **QUIET)
+
+
+@pytest.mark.parametrize("option", [{"oob_score": True}, {"permutation_importance": True}, {"metric": "auc"}])
+def test_cross_validation_ignores_no_option(option):
+    assert f"{next(iter(option))} applies only to" in refusal(
+        rainforest.cross_validate, TABLE, "y", learner="forest", **option
+    )
+
+
+def test_bad_validation_data_is_refused_before_any_tree_grows(monkeypatch):
+    monkeypatch.delattr(tree.Fit, "grow")
+    assert "'b'" in refusal(
+        rainforest.tune, TABLE, "y", {"max_depth": [1]}, validation=TABLE.drop_columns("b"), **QUIET
+    )

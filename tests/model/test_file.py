@@ -59,6 +59,29 @@ def test_a_model_of_many_row_groups_held_on_disk(seed, shrink, tmp_path, monkeyp
         assert (model.apply(table) == whole.apply(table)).all()
 
 
+def test_readers_of_a_model_on_disk_do_not_rely_on_the_position_that_forks_share(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(file, "LOADED_BYTES", 0)
+    written = saved_bytes(model, tmp_path)
+    contents = rainforest.load(tmp_path / "bytes.rf")._file.contents
+    reader = contents.open()
+    head = reader.read(10)
+    os.lseek(contents._file.fileno(), 3, os.SEEK_SET)
+    assert head + reader.read() == written
+
+
+def test_a_pickle_holds_only_the_file_and_the_stats():
+    model = pickle.loads((SAMPLES / "1-tree.pickle").read_bytes())
+    assert model.predict(SAMPLE_ROWS).tolist() == SAMPLE_ROWS["y"]
+    assert model.__reduce__()[1] == ((SAMPLES / "1-tree.rf").read_bytes(), {})
+
+
+def test_what_a_model_hands_out_cannot_change_it(model):
+    model.options["query"] = "absent"
+    with pytest.raises(ValueError, match="read-only"):
+        model.classes[0] = "other"
+    assert model.evaluate(SAMPLE_ROWS).accuracy == 1
+
+
 @pytest.mark.parametrize("learner", ["tree", "boost"])
 @pytest.mark.parametrize("version", range(1, file.FORMAT + 1))
 def test_every_format_still_opens(version, learner):

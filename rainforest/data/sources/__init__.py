@@ -1,1 +1,1 @@
-"""What a user passes as `data`, as shards that workers can read. Start at `opening.py`."""
+"""Parquet files and tables in memory, as shards that workers can read. Start at `source.py`."""

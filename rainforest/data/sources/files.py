@@ -58,7 +58,10 @@ class File:
                 f"Cannot reach {self.name!r}: {reason(error)}. Run the job again once it is back."
             ) from None
         if stamp != self.stamp:
-            raise DataError(f"{self.name!r} has changed. Keep the input as it is until the job ends.")
+            raise self.changed()
+
+    def changed(self) -> DataError:
+        return DataError(f"{self.name!r} has changed. Keep the input as it is until the job ends.")
 
 
 def find_files(entry: str) -> list[File]:
@@ -110,11 +113,11 @@ def _find_local(entry: str) -> list[File]:
     for match in [entry] if os.path.isdir(entry) else matches:
         paths += [match] if os.path.isfile(match) else []
         for folder, subfolders, names in os.walk(match, onerror=_refuse_folder, followlinks=True):
-            if DELTA_LOG in subfolders:
-                _refuse_history(folder, map(found, map(str, Path(folder, DELTA_LOG).glob("*.json"))))
             subfolders[:] = filter(_is_data, subfolders)
             paths += [os.path.join(folder, name) for name in names if _is_data(name)]
-    return [found(path) for path in sorted(set(map(os.path.normpath, paths))) if not _is_note(path)]
+    files = _without_notes([found(path) for path in sorted(set(map(os.path.normpath, paths)))], parts[named:])
+    _refuse_history(files, root, lambda folder: map(found, map(str, Path(folder, DELTA_LOG).glob("*.json"))))
+    return files
 
 
 def _keys(path: str, root: str) -> tuple[tuple[str, str], ...]:
@@ -122,19 +125,28 @@ def _keys(path: str, root: str) -> tuple[tuple[str, str], ...]:
     if "=" not in path:
         return ()
     *folders, _ = path.split("/")
-    above = folders[: root.count("/") + 1]
-    start = max((at for at, name in enumerate(above) if "=" not in name[1:]), default=-1) + 1
-    pairs = (name.partition("=") for name in folders[start:] if "=" in name[1:])
+    pairs = (name.partition("=") for name in folders[_plain_depth(path, root) :] if "=" in name[1:])
     return tuple({unquote(os.fsencode(key)): unquote(os.fsencode(value)) for key, _, value in pairs}.items())
 
 
-def _refuse_history(folder: str, logs: Iterable[File]) -> None:
-    for log in logs:
+def _plain_depth(path: str, root: str) -> int:
+    """How many folders lead to the one that the user named, without the partitions at their end."""
+    above = path.split("/")[:-1][: root.count("/") + 1]
+    return max((at for at, name in enumerate(above) if "=" not in name[1:]), default=-1) + 1
+
+
+def _refuse_history(files: Sequence[File], root: str, logs_in: Callable[[str], Iterable[File]]) -> None:
+    """Look at each folder that holds some of the files, from the one that the user named or whose partition it is."""
+    folders: set[str] = set()
+    for path in {os.path.dirname(file.path): file.path for file in files}.values():
+        parts = path.split("/")
+        folders.update("/".join(parts[:depth]) for depth in range(_plain_depth(path, root), len(parts)))
+    for log in (log for folder in sorted(filter(None, folders)) for log in logs_in(folder)):
         with log.open() as stream:
             if re.search(rb'^\{\s*"remove"', stream.read(), re.MULTILINE):
                 raise DataError(
-                    f"{folder!r} is a Delta table, which keeps the files of its deleted and updated rows. "
-                    "Export its current rows as Parquet, or list its current files."
+                    f"{log.name.rpartition(f'/{DELTA_LOG}/')[0]!r} is a Delta table, which keeps the files of its "
+                    "deleted and updated rows. Export its current rows as Parquet, or list its current files."
                 )
 
 
@@ -154,15 +166,22 @@ def _find_remote(uri: re.Match[str]) -> list[File]:
         name = uri["scheme"] + uri["host"] + info.path.removeprefix(base)
         return File(name, info.path, _stamp(info), root, _keys(info.path, folder))
 
+    def listed(under: str) -> list[Any]:
+        infos = system.get_file_info(pyarrow.fs.FileSelector(under, recursive=True, allow_not_found=True))
+        return sorted((info for info in infos if info.is_file), key=lambda info: info.path)
+
+    def logs_in(table: str) -> list[File]:
+        is_worth_asking = table in tables or len(table) < len(folder)
+        infos = listed(f"{table}/{DELTA_LOG}") if is_worth_asking else []
+        return [found(info) for info in infos if info.extension == "json"]
+
     if (only := system.get_file_info(folder)).is_file:
         return [found(only)]
-    listed = system.get_file_info(pyarrow.fs.FileSelector(folder, recursive=True, allow_not_found=True))
-    files = {info.path[len(folder) + 1 :]: info for info in sorted(listed, key=lambda info: info.path) if info.is_file}
-    logs = (found(info) for path, info in files.items() if re.fullmatch(rf"{DELTA_LOG}/\d+\.json", path))
-    _refuse_history(public_name(uri[0]), logs)
-    return [
-        found(own) for path, own in files.items() if _matches(path.split("/"), parts[plain:]) and not _is_note(path)
-    ]
+    everything, pattern = listed(folder), parts[plain:]
+    tables = {info.path.rpartition(f"/{DELTA_LOG}/")[0] for info in everything}
+    matched = [found(info) for info in everything if _matches(info.path[len(folder) + 1 :].split("/"), pattern)]
+    _refuse_history(files := _without_notes(matched, pattern), folder, logs_in)
+    return files
 
 
 def _plain_parts(parts: Sequence[str]) -> int:
@@ -183,8 +202,11 @@ def _is_data(name: str) -> bool:
     return not HIDDEN.match(name)
 
 
-def _is_note(path: str) -> bool:
-    return NOTES.fullmatch(os.path.basename(path)) is not None
+def _without_notes(files: list[File], pattern: Sequence[str]) -> list[File]:
+    """Unless a glob such as *.log asks for just those."""
+    if pattern and NOTES.fullmatch(pattern[-1]):
+        return files
+    return [file for file in files if not NOTES.fullmatch(os.path.basename(file.path))]
 
 
 def _file_system(root: str) -> tuple[Any, str]:

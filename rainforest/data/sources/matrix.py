@@ -24,7 +24,7 @@ class Matrix:
 
 
 @dataclass(frozen=True)
-class MatrixShard:
+class MatrixReader:
     values: Any
     places: dict[str, int]
     beside: dict[str, pa.ChunkedArray]
@@ -34,7 +34,7 @@ class MatrixShard:
     def rows(self) -> int:
         return self.values.shape[0]
 
-    def cut(self, rows: int) -> list["MatrixShard"]:
+    def cut(self, rows: int) -> list["MatrixReader"]:
         if self.rows <= rows:
             return [self]
         parts = (slice(start, start + rows) for start in range(0, self.rows, rows))
@@ -59,14 +59,14 @@ class MatrixShard:
 
     def __reduce__(self) -> tuple[Any, ...]:
         beside = {name: detached(own) for name, own in self.beside.items()}
-        return MatrixShard, (self.values, self.places, beside)
+        return MatrixReader, (self.values, self.places, beside)
 
 
 def open_matrix(matrix: Matrix) -> Opened:
-    check_width(len(matrix.names), MatrixShard.origin)
+    check_width(len(matrix.names), MatrixReader.origin)
     beside = {name: to_column(name, values) for name, values in matrix.beside.items()}
     types = dict.fromkeys(matrix.names, pa.from_numpy_dtype(matrix.values.dtype.newbyteorder("=")))
-    shard = MatrixShard(matrix.values, {name: place for place, name in enumerate(matrix.names)}, beside)
+    shard = MatrixReader(matrix.values, {name: place for place, name in enumerate(matrix.names)}, beside)
     return Opened(shard, types | {name: own.type for name, own in beside.items()}, widths_of(beside))
 
 

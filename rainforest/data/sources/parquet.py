@@ -6,7 +6,7 @@ a band of columns at a time, and if a row group is longer than a batch, the band
 
 import secrets
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -26,11 +26,14 @@ from rainforest.runtime.store import Store
 
 MODEL_KEY = b"rainforest"  # in the metadata of a model file, which is Parquet too
 
+MARKS = (b"PAR1", b"PARE")  # at both ends of a file, plain or encrypted
+FIRST_FIELD = b"\x15"  # of the first page
+
 LOCAL_BUFFER_BYTES, REMOTE_BUFFER_BYTES = 1 << 16, MIB
 
 
 @dataclass(frozen=True)
-class FileShard:
+class ParquetReader:
     """A Parquet file, or some of its row groups."""
 
     file: File
@@ -45,7 +48,7 @@ class FileShard:
     def rows(self) -> int:
         return sum(self.group_rows.values())
 
-    def cut(self, rows: int) -> list["FileShard"]:
+    def cut(self, rows: int) -> list["ParquetReader"]:
         groups = list(self.group_rows.items())
         return [replace(self, group_rows=dict(groups[cut])) for cut in batches([size for _, size in groups], rows)]
 
@@ -57,15 +60,16 @@ class FileShard:
             left = max(room.bytes - pages.footer_bytes, room.bytes // 2)
             bands = [names[band] for band in batches(pages.column_bytes(plenty=left), left)]
 
-            def read_band(band: list[str]) -> Iterator[pa.RecordBatch]:
-                for batch in file.iter_batches(room.rows, list(self.group_rows), band, use_threads=False):
+            def read_band(band: list[str], groups: Iterable[int] = self.group_rows) -> Iterator[pa.RecordBatch]:
+                for batch in file.iter_batches(room.rows, list(groups), band, use_threads=False):
                     breathe()
                     yield batch
 
             if len(bands) == 1:
                 yield from ({name: batch.column(name) for name in names} for batch in read_band(names))
             elif self.rows > room.rows:
-                yield from _side_by_side(room.store, [(band, read_band(band)) for band in bands])
+                for group in self.group_rows:  # across groups, a band with a dictionary has other batches
+                    yield from _side_by_side(room.store, [(band, read_band(band, [group])) for band in bands])
             elif self.rows:
                 tables = ((band, pa.Table.from_batches(read_band(band))) for band in bands)
                 yield {name: one_array(table[name]) for band, table in tables for name in band}
@@ -104,7 +108,8 @@ def is_parquet(file: File) -> bool:
     if file.ending in (".parquet", ".parq", ".pq"):
         return True
     with _reading(file) as stream:
-        return stream.read(4) in (b"PAR1", b"PARE")
+        head = stream.read(5)  # a header such as PARENT_ID starts with a mark too
+        return head[:4] in MARKS and (head[4:] == FIRST_FIELD or stream.read_at(4, stream.size() - 4) == head[:4])
 
 
 def read_footer(file: File) -> Opened | None:
@@ -122,7 +127,7 @@ def read_footer(file: File) -> Opened | None:
                 widths[name] += max((_width(group.column(leaf), group.num_rows) for group in groups), default=0)
         sizes = [group.total_byte_size for group in groups] or [0]
         group_rows = dict(enumerate(group.num_rows for group in groups))
-        shard = FileShard(file, group_rows, sizes.index(max(sizes)))
+        shard = ParquetReader(file, group_rows, sizes.index(max(sizes)))
         return Opened(shard, types, dict(widths), max(sizes), index_columns(schema))
 
 
@@ -141,6 +146,8 @@ def _reading(file: File) -> Iterator[pa.NativeFile]:
     try:
         with file.open() as stream:
             yield stream
+    except PermissionError:
+        raise DataError(f"Cannot read {file.name!r}: permission denied. Make it readable, or leave it out.") from None
     except (OSError, pa.ArrowException, UnicodeError) as error:
         file.check()
         raise DataError(

@@ -18,7 +18,7 @@ ORIGIN = "the table"
 
 
 @dataclass(frozen=True)
-class TableShard:
+class TableReader:
     """A table, or some of its rows."""
 
     table: pa.Table
@@ -28,8 +28,8 @@ class TableShard:
     def rows(self) -> int:
         return self.table.num_rows
 
-    def cut(self, rows: int) -> list["TableShard"]:
-        return [TableShard(self.table.slice(start, rows)) for start in range(0, self.rows, rows)]
+    def cut(self, rows: int) -> list["TableReader"]:
+        return [TableReader(self.table.slice(start, rows)) for start in range(0, self.rows, rows)]
 
     def read(self, names: list[str], room: Room) -> Iterator[dict[str, pa.Array]]:
         for start in range(0, self.rows, room.rows):
@@ -45,7 +45,7 @@ class TableShard:
 
     def __reduce__(self) -> tuple[Any, ...]:
         columns = list(map(detached, self.table.columns))
-        return TableShard, (pa.Table.from_arrays(columns, schema=self.table.schema),)
+        return TableReader, (pa.Table.from_arrays(columns, schema=self.table.schema),)
 
 
 def open_table(data: Any, wanted: Wanted) -> Opened:
@@ -58,7 +58,9 @@ def open_table(data: Any, wanted: Wanted) -> Opened:
     }
     with _converting(ORIGIN):
         table = pa.Table.from_arrays(list(arrays.values()), names)
-    return Opened(TableShard(table), {name: own.type for name, own in arrays.items()}, widths_of(arrays), indexes=index)
+    return Opened(
+        TableReader(table), {name: own.type for name, own in arrays.items()}, widths_of(arrays), indexes=index
+    )
 
 
 def to_column(name: str, values: Any, is_wanted: bool = True) -> pa.ChunkedArray:
@@ -68,7 +70,7 @@ def to_column(name: str, values: Any, is_wanted: bool = True) -> pa.ChunkedArray
 
 def detached(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """A copy, to pickle. A slice would take all of its column along."""
-    return pa.chunked_array([pa.concat_arrays(column.chunks)])
+    return pa.chunked_array([pa.concat_arrays([chunk]) for chunk in column.chunks], column.type)
 
 
 def widths_of(columns: dict[str, pa.ChunkedArray]) -> dict[str, float]:
@@ -90,6 +92,8 @@ def _bytes_of(column: pa.ChunkedArray) -> int:
 def columns_of(data: Any) -> tuple[list[tuple[Any, Any]], list[str]]:
     if isinstance(data, Mapping):
         return list(data.items()), []
+    if hasattr(data, "__dask_graph__"):
+        raise DataError("Cannot read a Dask collection. Give the files that it reads, or write it with to_parquet.")
     if hasattr(data, "iloc") and hasattr(data, "columns"):  # pandas would convert all columns, or none
         levels = [name for name in data.index.names if isinstance(name, str) and name not in data.columns]
         return [*data.items(), *((name, data.index.get_level_values(name)) for name in levels)], levels

@@ -15,8 +15,8 @@ from rainforest.data.text.contents import Contents
 from rainforest.data.text.dialect import Dialect, find_dialect
 from rainforest.data.text.file import Span, TextFile
 from rainforest.data.text.forms import Form
+from rainforest.data.text.reader import TextReader
 from rainforest.data.text.scan import Scan, scan_files
-from rainforest.data.text.shard import TextShard
 from rainforest.data.text.tally import Tally
 from rainforest.data.text.verdict import Case, Custom
 from rainforest.errors import counted
@@ -56,7 +56,7 @@ def open_texts(files: Sequence[File], options: Options, wanted: Wanted, progress
             columns = {name: (at, forms[name]) for at, name in enumerate(_column_names(text.dialect)) if name in forms}
             by_header[header] = columns, {name: form.type for name, (_, form) in columns.items()}
         columns, types = by_header[header]
-        shard = TextShard(text, columns, spans)
+        shard = TextReader(text, columns, spans)
         opened[text.contents.file] = Opened(shard, types, widths, shard.reader_bytes([]))
 
     unnamed = [_on_names(text) for text in texts if not (text.dialect.headed or options.column_names)][:1]

@@ -13,7 +13,7 @@ from rainforest.data.sources.wanted import Wanted
 from rainforest.data.text.cells import Kind
 from rainforest.data.text.file import Span, TextFile
 from rainforest.data.text.forms import Form
-from rainforest.data.text.shard import COLUMN_BYTES, SPLITTING_GROWTH, blank_rows
+from rainforest.data.text.reader import COLUMN_BYTES, SPLITTING_GROWTH, blank_rows
 from rainforest.data.text.tally import Place, Tally
 from rainforest.errors import WorkerError
 from rainforest.options import Options
@@ -21,12 +21,11 @@ from rainforest.runtime.budget import Need
 from rainforest.runtime.hiring import open_team
 from rainforest.runtime.jit import announcing_compilation
 from rainforest.runtime.progress import Progress
-from rainforest.runtime.store import Lost, Store
+from rainforest.runtime.store import MOST_LOSSES, Lost, Store
 from rainforest.runtime.team import Team
 
 SPAN_BYTES = 1 << 20
 COLUMN_SPAN_BYTES = 1 << 17  # in a span of a wide file, so that the work for each column is worth starting
-MOST_ATTEMPTS = 5
 
 
 @dataclass
@@ -48,21 +47,22 @@ def scan_files(
     files: Sequence[TextFile], options: Options, wanted: Wanted, progress: Progress, take: Callable[[Scan], None]
 ) -> None:
     """Hand over each file's scan, in order."""
-    size, done = sum(own.contents.file.stamp[0] for own in files), 0
+    size, done, losses = sum(own.contents.file.stamp[0] for own in files), 0, 0
     options, columns = replace(options, backend="threads"), max(len(own.dialect.names) for own in files)
     need = Need(Need.share + COLUMN_BYTES * columns)
     if size <= SPAN_BYTES // 4:
         options = replace(options, n_jobs=1, scheduler=None)
     with announcing_compilation(progress.say_once), progress.phase("scan", size):
-        for _ in range(MOST_ATTEMPTS):
+        while losses <= MOST_LOSSES:
             try:
                 with open_team(options, need) as team:
                     scanner = _scan_here if options.scheduler is None else _scan_on_cluster
                     for scan in scanner(files[done:], _Settings.of(options, wanted, team), team, progress):
                         take(scan)
-                        done += 1
+                        done, losses = done + 1, 0
                 return
             except Lost:
+                losses += 1
                 progress.say("Lost a worker. Going on with the others.")
     raise WorkerError("Workers keep being lost. See that they stay up.")
 

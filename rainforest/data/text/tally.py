@@ -52,7 +52,9 @@ class Tally:
         self.words |= later.words if len(self.words) < 2 else set()
         self.padded, self.trusted = self.padded or later.padded, self.trusted or later.trusted
         self.width = max(self.width, later.width)
-        self.pure_files, self.prepared = later.pure_files | self.pure_files, later.prepared
+        self.pure_files = later.pure_files | self.pure_files
+        if later.firsts:  # a file with no rows has had nothing done to it
+            self.prepared = later.prepared
 
     def has(self, *kinds: Kind) -> bool:
         return not self.cells.keys().isdisjoint(kinds)

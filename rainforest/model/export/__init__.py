@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
-from rainforest.declaration import Declaration
+from rainforest.declaration import checked
 from rainforest.errors import ExportError, OptionError
 from rainforest.model.file import ModelFile
 from rainforest.model.whole import Whole
@@ -21,7 +21,7 @@ class ExportOptions(TypedDict, total=False):
 
 
 def export(file: ModelFile, format: str, options: dict[str, Any]) -> tuple[str | bytes, list[str]]:
-    Declaration("choice", "", tuple(EXPORT_FORMATS)).check("format", format)
+    checked("format", format, "choice", *EXPORT_FORMATS)
     given = {name: value for name, value in options.items() if value is not None and value is not False}
     if stray := sorted(given.keys() - set(EXPORT_FORMATS[format])):
         raise OptionError(f"{stray[0]} does not apply to format {format}. Drop it.")

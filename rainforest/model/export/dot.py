@@ -1,6 +1,5 @@
 """A model as a graph for Graphviz. Tests are exact. A node shows its value in short, and in full as a tooltip."""
 
-import itertools
 import textwrap
 from collections.abc import Iterator
 
@@ -21,14 +20,15 @@ def write(whole: Whole, tree: int | None = None, max_depth: int | None = None) -
 
 def _lines(whole: Whole, only_tree: int | None, max_depth: int | None) -> Iterator[str]:
     header = whole.header
-    wording, nodes = Wording(header, whole.tree.values, most_categories=None), node_table(whole.tree, header)
+    wording, ends = Wording(header, whole.tree.values, most_categories=None), [*whole.roots.tolist(), len(whole.nodes)]
+    trees = range(len(whole.roots)) if only_tree is None else range(only_tree, only_tree + 1)
+    nodes = node_table(whole.tree.stretch(first := ends[trees.start], ends[trees.stop]), header)
     yield f"digraph model {{\n  label={_quoted(summarise(header))}; labelloc=t; node [shape=box, style=rounded]"
-    for tree, (root, stop) in enumerate(itertools.pairwise([*whole.roots.tolist(), len(nodes)])):
-        if only_tree not in (None, tree):
-            continue
+    for tree in trees:
+        root, stop = ends[tree : tree + 2]
         title = f"Tree {tree}{purpose(header, tree)}" * is_ensemble(header)
         yield f"  subgraph cluster_{tree} {{\n    label={_quoted(title)}; peripheries=0"
-        for node in nodes[root:stop].drop_columns("value").to_pylist():
+        for node in nodes[root - first : stop - first].drop_columns("value").to_pylist():
             if max_depth is not None and node["depth"] > max_depth:
                 break
             is_cut = node["depth"] == max_depth and node["feature"] is not None

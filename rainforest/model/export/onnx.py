@@ -43,7 +43,7 @@ class Test(NamedTuple):
 
 def write(whole: Whole, threshold: float | None = None) -> tuple[bytes, list[str]]:
     header, nodes, names = whole.header, whole.nodes, [column.name for column in whole.header.features]
-    size = (2 * len(nodes) + header.shape.categories) * TEST_BYTES + 8 * header.shape.leaves * header.values
+    size = (2 * len(nodes) + header.shape.categories) * TEST_BYTES + 8 * header.shape.leaves * header.values_per_node
     if size > MOST_BYTES:
         raise ExportError("The model may pass 2 GB, the limit of ONNX. Train it with fewer or smaller trees.")
     graph, inputs = Graph.beside(names), []
@@ -67,7 +67,7 @@ def write(whole: Whole, threshold: float | None = None) -> tuple[bytes, list[str
 
 def _leaves(graph: Graph, whole: Whole, inputs: list[Input]) -> str:
     """Rows x trees, as places among all the leaves."""
-    tested = whole.header.shape.tested or (0,)
+    tested = whole.header.shape.inputs
     matrix = graph("Concat", *(graph("Unsqueeze", inputs[at].doubles(graph), [1]) for at in tested), axis=1)
     places = {feature: place for place, feature in enumerate(tested)}
     columns = zip(*_tests(whole, inputs, places), strict=True)

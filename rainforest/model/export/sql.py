@@ -65,7 +65,7 @@ class _Trees:
 
     def score(self, output: int) -> str:
         whole = self._whole
-        turn, place = divmod(output, whole.header.values)
+        turn, place = divmod(output, whole.header.values_per_node)
         shrink = (
             1.0 if whole.header.link else 0.5 ** (64 * (np.abs(whole.tree.values).max() > 1e300))
         )  # or sums overflow

@@ -305,3 +305,14 @@ def test_rows_end_where_arrow_ends_them(seed):
         text = "".join(",".join(row) + rng.choice(["\n", "\r\n"]) for row in cells).encode()
         rows = whole_rows(text[: rng.integers(len(text) + 1)], marks)
         assert split(rows.text) + split(text[rows.taken :]) == split(text)
+
+
+@pytest.mark.parametrize("name", ["PARENT", "PAR1"])
+def test_a_header_may_start_as_parquet_does(name, read):
+    assert read(f"{name},y\n1,a\n").to_pydict() == {name: [1], "y": ["a"]}
+
+
+def test_a_last_file_with_no_rows_changes_nothing(text_file, tmp_path):
+    files = [text_file("x,price\n-999,$5\n2,$6\n", "a.csv"), text_file("x,price\n", "b.csv")]
+    table = as_read(files, tmp_path, missing="-999", as_number="price")
+    assert table.to_pydict() == {"x": [None, 2], "price": [5, 6]}

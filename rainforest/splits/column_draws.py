@@ -11,7 +11,7 @@ from rainforest.runtime.arrays import Array
 from rainforest.runtime.hashing import mix
 from rainforest.runtime.jit import kernel, part
 
-BRANCHES = 2  # a child's path is mix(its parent's + its branch); the draws use the numbers that follow
+BRANCHES = 2  # `child_path` adds these to a path, and the draws add the numbers that follow
 
 
 @part
@@ -52,3 +52,8 @@ def first_of_the_best(gains: Array, paths: Array) -> Array:
     """From nodes x columns of gains, each node's column."""
     columns = gains.shape[1]
     return np.where(gains == gains.max(axis=1, keepdims=True), places_in_draw(paths, columns), columns).argmin(axis=1)
+
+
+@part
+def child_path(path: int, branch: int) -> int:
+    return mix(path + uint64(branch))

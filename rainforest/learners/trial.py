@@ -32,7 +32,7 @@ from rainforest.runtime.progress import Progress
 from rainforest.runtime.store import Store
 from rainforest.runtime.team import Team
 
-Sums = list[Any] | None  # each has `plus`
+Measures = list[Any] | None  # each has `plus`
 
 
 class Posted:
@@ -117,11 +117,13 @@ def make_trial(header: Header, posted: Posted, used: UsedLevels | None, dataset:
     return Trial(judge, posted.names, dataset.book, tested, max(team.share // 2 // row_bytes, 1))
 
 
-def by_block(task: Callable[[Store, Stored], Sums], dataset: Dataset, team: Team) -> Iterator[Sums]:
-    return team.map(task, dataset.blocks, [block.site for block in dataset.blocks], ahead=2)
+def by_block(task: Callable[[Store, Stored], Measures], dataset: Dataset, team: Team) -> Iterator[Measures]:
+    return team.visit(task, dataset.blocks, ahead=2)
 
 
-def over_blocks(task: Callable[[Store, Stored], Sums], dataset: Dataset, team: Team, progress: Progress) -> Sums:
+def over_blocks(
+    task: Callable[[Store, Stored], Measures], dataset: Dataset, team: Team, progress: Progress
+) -> Measures:
     total = None
     for block, sums in zip(dataset.blocks, by_block(task, dataset, team), strict=True):
         total = _add(total, sums)
@@ -129,15 +131,15 @@ def over_blocks(task: Callable[[Store, Stored], Sums], dataset: Dataset, team: T
     return total
 
 
-def _add(one: Sums, other: Sums) -> Sums:
+def _add(one: Measures, other: Measures) -> Measures:
     return [own.plus(its) for own, its in zip(one, other, strict=True)] if one and other else one or other
 
 
-def _try_fold(store: Store, stored: Stored, trial: Trial, fold: int) -> Sums:
+def _try_fold(store: Store, stored: Stored, trial: Trial, fold: int) -> Measures:
     """Task: the sums of a block's held-out rows, and how many of them met something unseen."""
     block = store.get(stored.block)
 
-    def measure(batch: Block) -> Sums:
+    def measure(batch: Block) -> Measures:
         reached = trial.reach(store, trial.inputs(batch))
         observed = observe_block(batch, trial.judge.header)
         return [trial.judge.measure(reached, observed), Count(int(reached.unseen.sum()), batch.rows)]
@@ -145,6 +147,6 @@ def _try_fold(store: Store, stored: Stored, trial: Trial, fold: int) -> Sums:
     return in_batches(measure, block, block.folds[0] == fold, trial)
 
 
-def in_batches(measure: Callable[[Block], Sums], block: Block, chosen: Array, trial: Trial) -> Sums:
+def in_batches(measure: Callable[[Block], Measures], block: Block, chosen: Array, trial: Trial) -> Measures:
     rows, size = np.flatnonzero(chosen).astype(np.uint32), trial.batch_rows
     return functools.reduce(_add, (measure(block.take(rows[at : at + size])) for at in range(0, len(rows), size)), None)

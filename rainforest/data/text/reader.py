@@ -23,7 +23,7 @@ BATCH_BYTES = 4 << 20  # more would leave the cache
 
 
 @dataclass(frozen=True)
-class TextShard:
+class TextReader:
     """A text file, or some of its spans."""
 
     text: TextFile
@@ -38,7 +38,7 @@ class TextShard:
     def rows(self) -> int:
         return sum(map(_kept_rows, self.spans))
 
-    def cut(self, rows: int) -> list["TextShard"]:
+    def cut(self, rows: int) -> list["TextReader"]:
         if not self.text.contents.seekable:
             return [self]
         return [replace(self, spans=self.spans[cut]) for cut in batches([span.rows for span in self.spans], rows)]
@@ -64,7 +64,7 @@ class TextShard:
             table = self.text.strings(span, text, range(len(self.text.dialect.names)) if span.blank_rows else forms)
             table = table.filter(to_arrow(~blank_rows(table))) if span.blank_rows else table
         if len(table) != _kept_rows(span):
-            raise DataError(f"{self.origin} has changed. Keep the input as it is until the job ends.")
+            raise self.text.contents.file.changed()
         arrays = {name: one_array(table[str(number)]) for name, number in zip(names, forms, strict=True)}
         return {
             name: self._converted(name, own, span) if own.type == pa.string() and len(own) else own
