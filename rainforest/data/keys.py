@@ -39,16 +39,16 @@ def cast(array: pa.Array, arrow_type: pa.DataType) -> pa.Array:
     return array.cast(arrow_type)
 
 
-def read_keys(array: pa.Array, arrow_type: pa.DataType) -> Keys:
-    """The keys of an array as a column of `arrow_type`. NaN and null are missing."""
+def read_keys(array: pa.Array, arrow_type: pa.DataType, room: Array | None = None) -> Keys:
+    """The keys of an array as a column of `arrow_type`. NaN and null are missing. Those of floats go in `room`."""
     if array.null_count == len(array):
         return Keys(np.zeros(len(array), np.int32), np.ones(len(array), bool))
-    if not (pa.types.is_signed_integer(array.type) and arrow_type == pa.int64()):  # their keys are the same
-        array = cast(array, arrow_type)
+    if array.type != arrow_type and not (pa.types.is_signed_integer(array.type) and arrow_type == pa.int64()):
+        array = cast(array, arrow_type)  # which would not change the keys of those
     values, missing = values_of(array), nulls_of(array)
     if values.dtype.kind != "f":
         return Keys(to_keys(values), missing)
-    keys, has_nans = _float_keys(values)
+    keys, has_nans = _float_keys(values, room)
     if has_nans:
         missing = np.isnan(values) if missing is None else missing | np.isnan(values)
     return Keys(keys, missing)
@@ -88,10 +88,10 @@ def midpoints(left: Array, right: Array, arrow_type: pa.DataType) -> Array:
     return to_keys(np.where((low <= middle) & (middle < high), middle, low)).astype(np.int64)
 
 
-def _float_keys(values: Array) -> tuple[Array, bool]:
+def _float_keys(values: Array, room: Array | None = None) -> tuple[Array, bool]:
     """With whether any value is NaN."""
     whole, sizes, infinity = FLOAT_BITS[values.itemsize]
-    bits, keys = np.ascontiguousarray(values).view(whole), allocate(values.shape, whole)
+    bits, keys = np.ascontiguousarray(values).view(whole), allocate(values.shape, whole) if room is None else room
     bits.flags.writeable = False  # as Arrow's are, so that one kernel serves both
     return keys, _mirror_negatives(bits, sizes, infinity, keys)
 

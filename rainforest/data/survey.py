@@ -16,6 +16,7 @@ from rainforest.runtime.store import Store
 
 FEW_VALUES = 1024
 TABLE_BITS = 13
+HEAD_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,17 @@ def few_values(keys: Array) -> Array | None:
     """The distinct keys; None if there are more than FEW_VALUES."""
     if len(keys) == 0:
         return np.empty(0, np.int64)
+    if _ends(keys[:HEAD_ROWS]) and (ends := _ends(keys)):
+        return np.array(ends, np.int64)
     found = np.empty(FEW_VALUES + 1, np.int64)
     count = _find_few_values(keys, np.full(1 << TABLE_BITS, keys[0], np.int64), found)
     return found[:count].copy() if count <= FEW_VALUES else None
+
+
+def _ends(keys: Array) -> list[int]:
+    """The least and the greatest, if no key can lie between them, as in a column of flags."""
+    low, high = int(keys.min()), int(keys.max())
+    return list(range(low, high + 1)) if high - low <= 1 else []
 
 
 @kernel

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from rainforest.data.blocks import Block
 from rainforest.data.buffers import to_arrow, to_text
+from rainforest.data.keys import read_keys
 from rainforest.data.text.rows import Punctuation, whole_rows
 from rainforest.data.text.shapes import count_kinds
 from rainforest.grow.limits import MIN_SUBTREE_ROWS
@@ -47,6 +48,7 @@ def _rehearse_tree(train: Train) -> None:
     fingerprint(np.zeros((1, 1)), 0)
     for dtype in (np.uint16, np.int32, np.int64, np.float64):
         Block(*[np.zeros((1, 1), dtype)] * len(Block._fields)).take(np.zeros(1, np.uint32))
+    read_keys(to_arrow(np.zeros(1, np.float32)), pa.float32(), np.empty(1, np.int64))
     whole_rows(b' "a"\n', Punctuation(",", '"'))
     count_kinds(to_text(["a"]))
 

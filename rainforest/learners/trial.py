@@ -21,7 +21,7 @@ from rainforest.model.branching import Inputs
 from rainforest.model.evaluation import Evaluation
 from rainforest.model.file import ModelFile
 from rainforest.model.header import Header
-from rainforest.model.inputs import observe_block
+from rainforest.model.inputs import Observed
 from rainforest.model.judge import Judge
 from rainforest.model.pages import Page, Pager, one_page_bytes, pages_bytes
 from rainforest.model.tree import Tree, UsedLevels
@@ -72,11 +72,7 @@ class Trial:
         return walk(self.judge.header, map(store.get, self.page_names), inputs, self.judge.to_measure, absence)
 
     def inputs(self, block: Block) -> Inputs:
-        def keys_of(column: int, positions: Array | None) -> Keys:
-            keys = keys_in(block, self.book, column)
-            return keys if positions is None else translate(keys, positions)
-
-        return inputs_of(block.rows, (keys_of(*own) for own in self.tested), len(self.tested))
+        return inputs_in(block, self.book, self.tested)
 
 
 class Count(NamedTuple):
@@ -85,6 +81,22 @@ class Count(NamedTuple):
 
     def plus(self, other: "Count") -> "Count":
         return Count(self.some + other.some, self.rows + other.rows)
+
+
+def inputs_in(block: Block, book: Codebook, tested: Sequence[tuple[int, Array | None]]) -> Inputs:
+    def keys_of(at: int, _: Array) -> Keys:
+        column, positions = tested[at]
+        keys = keys_in(block, book, column)
+        return keys if positions is None else translate(keys, positions)
+
+    return inputs_of(block.rows, len(tested), keys_of)
+
+
+def observe_block(block: Block, header: Header) -> Observed:
+    if header.link and header.link.grades:
+        return Observed(np.take(header.link.grades, block.labels[0]), queries=block.queries[0])
+    levels = header.target.levels
+    return Observed(block.targets[0]) if levels is None else Observed(block.labels[0], levels.to_pylist())
 
 
 def evaluate_fold(file: ModelFile, used: UsedLevels | None, dataset: Dataset, fold: int, team: Team) -> Evaluation:

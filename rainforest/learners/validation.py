@@ -12,7 +12,7 @@ import numpy as np
 
 from rainforest.boost.losses import Mean
 from rainforest.boost.scores import Scores, class_shares
-from rainforest.data.blocks import Stored, keys_in, rows_per_block
+from rainforest.data.blocks import Stored, rows_per_block
 from rainforest.data.codebook import Codebook
 from rainforest.data.dataset import Dataset
 from rainforest.data.drafts import read_weights
@@ -24,16 +24,17 @@ from rainforest.data.schema import Column
 from rainforest.data.sources.pieces import Piece
 from rainforest.errors import DataError
 from rainforest.grow.draw import Draw
+from rainforest.learners.trial import inputs_in, observe_block
 from rainforest.model.branching import Inputs
 from rainforest.model.header import Header
-from rainforest.model.inputs import InputReader, Observed, observe, observe_block, only_labelled
+from rainforest.model.inputs import InputReader, Observed, observe, only_labelled
 from rainforest.model.judge import Judge
 from rainforest.model.link import GREATEST_ERROR
 from rainforest.model.pages import Page, Pager
 from rainforest.model.scoring import Scoring
 from rainforest.model.shape import Shape
 from rainforest.model.tree import Tree
-from rainforest.model.walking import add_leaves, inputs_of, walking_bytes
+from rainforest.model.walking import add_leaves, walking_bytes
 from rainforest.options import LOSSES, Options
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.store import Store
@@ -144,12 +145,12 @@ def _emphasis(draw: Draw) -> Array | None:
 
 def _hold_out(store: Store, stored: Stored, setting: _Setting, book: Codebook) -> list[Made]:
     """Task."""
-    block, columns = store.get(stored.block), range(len(setting.header.features))
+    block, tested = store.get(stored.block), [(column, None) for column in setting.header.shape.tested]
     rows = np.flatnonzero(block.folds[0] == SHARE_FOLD).astype(np.uint32)
 
     def parts() -> Iterator[tuple[Inputs, Observed, Array | None]]:
         for own in (block.take(rows[at : at + setting.rows]) for at in range(0, len(rows), setting.rows)):
-            inputs = inputs_of(own.rows, (keys_in(own, book, column) for column in columns), len(columns))
+            inputs = inputs_in(own, book, tested)
             yield inputs, observe_block(own, setting.header), next(iter(own.weights), None)
 
     return setting.store(store, parts())

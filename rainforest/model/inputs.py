@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from rainforest.data.blocks import Block
 from rainforest.data.buffers import numpy_type, to_arrow
 from rainforest.data.drafts import labelled_rows, read_queries
 from rainforest.data.keys import HIGHEST_KEY, Keys, from_keys, read_keys, tick_of, to_keys
@@ -28,11 +27,11 @@ class InputReader:
         self.vocabularies = [None if own.levels is None else Vocabulary.of(own.levels) for own in self._columns]
 
     def __call__(self, batch: Batch) -> Inputs:
-        def keys_of(column: Column, vocabulary: Vocabulary | None) -> Keys:
-            with batch.column(column.name) as array:
-                return comparable_keys(array, column, vocabulary)
+        def keys_of(at: int, room: Array) -> Keys:
+            with batch.column(self._columns[at].name) as array:
+                return comparable_keys(array, self._columns[at], self.vocabularies[at], room)
 
-        return inputs_of(batch.rows, map(keys_of, self._columns, self.vocabularies), len(self._columns))
+        return inputs_of(batch.rows, len(self._columns), keys_of)
 
 
 class Observed(NamedTuple):
@@ -58,13 +57,6 @@ def observe(batch: Batch, target: Column, query: Column | None) -> Observed:
     return Observed(numbers, queries=read_queries(batch, query) if query else None)
 
 
-def observe_block(block: Block, header: Header) -> Observed:
-    if header.link and header.link.grades:
-        return Observed(np.take(header.link.grades, block.labels[0]), queries=block.queries[0])
-    levels = header.target.levels
-    return Observed(block.targets[0]) if levels is None else Observed(block.labels[0], levels.to_pylist())
-
-
 def reader_bytes(header: Header) -> int:
     return 16 * sum(len(column.levels or ()) for column in header.features)
 
@@ -88,14 +80,14 @@ def check_columns(source: Source, columns: list[Column]) -> None:
                 )
 
 
-def comparable_keys(array: pa.Array, column: Column, vocabulary: Vocabulary | None) -> Keys:
+def comparable_keys(array: pa.Array, column: Column, vocabulary: Vocabulary | None, room: Array | None = None) -> Keys:
     """Keys that compare with the column's thresholds just as the array's values do; for categories, positions."""
     if vocabulary is not None:
         positions, levels = read_levels(array, column.type)
         return translate(positions, vocabulary.find(levels))
-    given = plain_type(array.type)
-    keys = read_keys(array, given)
-    if pa.types.is_null(given) or given == column.type:
+    given = array.type if array.type == column.type else plain_type(array.type)
+    keys = read_keys(array, given, room)
+    if given == column.type or pa.types.is_null(given):
         return keys
     values = from_keys(keys.values, given)
     if family(column.type) == "numbers":

@@ -36,7 +36,7 @@ from rainforest.model.report import report_page
 from rainforest.model.scoring import Scoring, unseen_remark
 from rainforest.model.table import node_table
 from rainforest.model.tree import join_stretches
-from rainforest.model.walking import Asked, Reached, inputs_of, walk, walking_bytes
+from rainforest.model.walking import NO_ROWS, Asked, Reached, walk, walking_bytes
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.output import PathLike, new_file
 from rainforest.runtime.progress import Progress
@@ -251,7 +251,7 @@ class Model:
             if options.get("progress") is not False and reached.unseen.any():
                 Progress(True).say(unseen_remark(int(reached.unseen.sum()), len(reached.unseen)))
             return answer(reached)
-        job, form = Scoring(header, Listing(data), options), answer(walk(header, (), inputs_of(0, (), 0), asked))
+        job, form = Scoring(header, Listing(data), options), answer(walk(header, (), NO_ROWS, asked))
         with self._stream(job, "predict", asked, Costs(result=8 * math.prod(form.shape[1:]))) as (stream, reach):
             return stream.gather(stream.map(lambda batch: answer(reach(batch))), form)
 

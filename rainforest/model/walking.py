@@ -20,6 +20,7 @@ TREES_AT_ONCE, NODES_AT_ONCE = 32, 1 << 18  # which stay in cache while all the 
 FETCHED_COLUMNS = 100
 ARRIVED = -1
 LINK_COPIES = 5  # of a row's scores, on their way to being probabilities
+NO_ROWS = Inputs(np.zeros((1, 0), np.int64), np.zeros((0, 0), bool))
 
 Absence = Callable[[slice], Array]  # for some trees x rows, uint8: not 0 where the tree has no say
 
@@ -47,11 +48,14 @@ def walking_bytes(header: Header, asked: Asked) -> int:
     return 9 * len(tested) + (160 if any(column.levels is not None for column in tested) else 48) + reached
 
 
-def inputs_of(rows: int, columns: Iterable[Keys], count: int) -> Inputs:
-    keys = allocate((max(count, 1), rows), np.int64)
+def inputs_of(rows: int, columns: int, read: Callable[[int, Array], Keys]) -> Inputs:
+    """`read` gives a column's keys, and may save a copy by writing them to the room that it is offered."""
+    keys = allocate((max(columns, 1), rows), np.int64)
     missing: Array = np.zeros((0, rows), bool)
-    for at, (values, absent) in enumerate(columns):
-        keys[at] = values
+    for at, room in enumerate(keys[:columns]):
+        values, absent = read(at, room)
+        if values is not room:
+            room[:] = values
         if absent is not None and absent.any():
             missing = missing if len(missing) else np.zeros(keys.shape, bool)
             missing[at] = absent

@@ -87,9 +87,18 @@ def count(
             for first in range(0, len(own), RUN_ROWS):
                 _count_run(bands[band], cells, columns, words, own[first:], tally, out[node])
         for column in cells.wide:
-            column_codes, column_cells = codes[column], out[node, cells.starts[column] :]
-            for row in own:
-                add_vector(column_cells, WIDTH * int64(column_codes[row]), sums_of(words[row]))
+            _count_wide(codes[column], words, own, out[node, cells.starts[column] :])
+
+
+@part
+def _count_wide(codes: Array, words: Array, rows: Array, cells: Array) -> None:
+    last = len(rows) - 1
+    for at in range(len(rows)):
+        near, far = rows[uint64(min(at + AHEAD_ROWS // 2, last))], rows[uint64(min(at + 2 * AHEAD_ROWS, last))]
+        prefetch(codes, far)
+        prefetch(words, far)
+        prefetch(cells, WIDTH * int64(codes[near]))
+        add_vector(cells, WIDTH * int64(codes[rows[at]]), sums_of(words[rows[at]]))
 
 
 @part
