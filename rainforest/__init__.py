@@ -54,8 +54,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "__version__":
-        return importlib.import_module("importlib.metadata").version(__name__)
     if name not in _HOMES:
         raise AttributeError(f"module 'rainforest' has no attribute {name!r}")
     return getattr(importlib.import_module(f"rainforest.{_HOMES[name]}"), name)

@@ -228,7 +228,7 @@ class Options:
     memory: int | None = _option(
         None, "size",
         "The most resident memory of all the job's processes on a machine, such as 512MiB or 2GB. "
-        "Default: half of what is free, within a container's limit.",
+        "Default: what the process holds, and half of what is free within a container's limit.",
         decides_model=False,
     )  # fmt: skip
     scratch: str | None = _option(

@@ -75,7 +75,7 @@ def test_cv_tune_and_a_report(folder, tmp_path):
         ("shard data --out data/again", "each row twice"),
         ("tune data --target label --grid max_depth=deep", "Cannot understand --grid"),
         ("evaluate model.rf data --report model.rf", "would overwrite"),
-        ("describe stats.json", "not a whole rainforest model"),
+        ("describe stats.json", "not a rainforest model"),
         ("generate --out data --rows 10", "already holds"),
         ("generate --out new --rows 10 --function 11", "from 1 to 10"),
     ],

@@ -43,8 +43,8 @@ def read_keys(array: pa.Array, arrow_type: pa.DataType, room: Array | None = Non
     """The keys of an array as a column of `arrow_type`. NaN and null are missing. Those of floats go in `room`."""
     if array.null_count == len(array):
         return Keys(np.zeros(len(array), np.int32), np.ones(len(array), bool))
-    if array.type != arrow_type and not (pa.types.is_signed_integer(array.type) and arrow_type == pa.int64()):
-        array = cast(array, arrow_type)  # which would not change the keys of those
+    has_same_keys = array.type == arrow_type or (pa.types.is_signed_integer(array.type) and arrow_type == pa.int64())
+    array = array if has_same_keys else cast(array, arrow_type)
     values, missing = values_of(array), nulls_of(array)
     if values.dtype.kind != "f":
         return Keys(to_keys(values), missing)

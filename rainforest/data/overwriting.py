@@ -14,6 +14,7 @@ from rainforest.errors import OutputError
 from rainforest.runtime.output import PathLike, check_file, resolve
 
 TEXT_ENDINGS = (".csv", ".tsv", ".psv", ".tab", ".txt", ".dat", ".data", "")
+EXPORTS = (b"{", b"\x08")  # how JSON and ONNX start, whose first lines are no header
 
 
 def check_output(
@@ -39,5 +40,6 @@ def _is_other_text(path: Path) -> bool:
     if path.suffix.lower() not in TEXT_ENDINGS:
         return path.suffix.lower() in UNPACKERS
     with path.open("rb") as file:
-        cells = re.split(rb"[,;\t|]", file.readline(MAX_ROW_BYTES).strip())
-    return len(cells) > 1 and b'"prediction"' not in cells
+        line = file.readline(MAX_ROW_BYTES).strip()
+    cells = re.split(rb"[,;\t|]", line)
+    return len(cells) > 1 and b'"prediction"' not in cells and not line.startswith(EXPORTS)

@@ -12,6 +12,7 @@ from rainforest.grow.limits import PARTS_PER_WORKER, category_bytes, most_childr
 from rainforest.learners.setup import layout_of, rules_of
 from rainforest.options import MOST_LEAVES, Options
 from rainforest.runtime.budget import Need
+from rainforest.splits.histograms import OCTET
 
 CODE_BYTES = 2
 USUAL_SEGMENTS = 160
@@ -85,8 +86,9 @@ def scratch_after_reading(outline: Outline, options: Options) -> int:
     target = 8 if outline.target.levels is None else 2
     block_bytes = sum(keys) + CODE_BYTES * len(outline.kept) + target + 8 * (roles.weight is not None)
     if options.is_boosted:
+        by_row = max(len(outline.kept), OCTET) * (options.method == "ss")
         scores = 8 * len(outline.target.levels or [0])
-        held = outline.rows * (block_bytes + BOOSTING_BYTES + scores + len(outline.kept) * (options.method == "ss"))
+        held = outline.rows * (block_bytes + BOOSTING_BYTES + scores + by_row)
     else:  # a forest's blocks stay, beside each tree's runs
         held = outline.rows * (block_bytes + FOREST_BYTES) * (options.learner == "forest")
         held += _growing_bytes(outline.rows, block_bytes)

@@ -2,10 +2,9 @@
 
 import itertools
 import numbers
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Unpack
 
 from rainforest.data.dataset import Dataset
@@ -29,7 +28,7 @@ from rainforest.learners.trial import evaluate_fold
 from rainforest.learners.validation import open_validation
 from rainforest.model.evaluation import Evaluation
 from rainforest.model.file import ModelFile
-from rainforest.model.model import load
+from rainforest.model.model import Model
 from rainforest.model.tree import UsedLevels
 from rainforest.options import DECLARATIONS, ONLY_TO_TRAIN, TUNABLE_OPTIONS, Options
 from rainforest.runtime.progress import Progress
@@ -49,7 +48,7 @@ def cross_validate(
     Those are each of 5 random `folds` in turn, or the rows with each value of `fold_column`, or `validation`: other
     data, or a share of the rows.
     """
-    for name in (own for own in ("grid", "refit", "metric") if options.get(own) is not None):
+    for name in [*options.keys() & {"grid", "refit"}, *["metric"] * (options.get("metric") is not None)]:
         raise OptionError(f"{name} applies only to tune. Drop it.")
     return tune(data, target, {}, folds, refit=False, **options).results[0][1]
 
@@ -83,7 +82,7 @@ def tune(
     held_out = _held_out(folds, fold_column, validation)
     run = Run(Listing(data), target, sorted(settings, key=lambda own: own.stated_task == "auto"), held_out)
     if held_out is None:
-        open_validation(validation, run.roles, run.options)  # so that a mistake shows before the work
+        _try_opening(validation, run)
     with closing(Scratch(settings[0].scratch)) as scratch:
         search = _Search(run, combinations, settings, metric, scratch, refit)
         result = run.finish(search, kits_for(settings, train))
@@ -132,6 +131,12 @@ def _held_out(folds: int | None, fold_column: str | None, validation: Any) -> Fo
     return Folds(share=float(validation))
 
 
+def _try_opening(validation: Any, run: Run) -> None:
+    """So that most mistakes show before the work. Text may turn out to be an identifier, which no model needs."""
+    needed = [own for own in run.roles.features if not own.categorical] or [run.roles.target]
+    open_validation(validation, replace(run.roles, features=needed), replace(run.options, weight=None))
+
+
 class _Search:
     """The work of fitting each setting for each fold, and then the best for all rows."""
 
@@ -147,7 +152,7 @@ class _Search:
         self._run, self._combinations, self._settings, self._metric = run, combinations, settings, metric
         self._scratch, self._refit = scratch, refit
         self._scores: dict[tuple[int, int], Evaluation] = {}  # by setting and fold
-        self._models: dict[int, Path] = {}  # by setting, if they are for other data
+        self._models: dict[int, Callable[[], ModelFile]] = {}  # by setting, if they are for other data
         self._training: Training | None = None
 
     @property
@@ -183,18 +188,20 @@ class _Search:
 
     def on_other_data(self, validation: Any) -> Tuning:
         """Once the workers have given their memory back."""
-        reading, paths = self._run.options.for_other_data(), [self._models[at] for at in range(len(self._settings))]
-        result = self._result(
-            self._metric or "", [{"validation": load(own).evaluate(validation, **reading)} for own in paths]
-        )
-        return replace(result, model=load(paths[result.best])) if self._refit else result
+
+        def model(number: int) -> Model:
+            return Model(self._models[number](), stats={})
+
+        reading = self._run.options.for_other_data()
+        scores = [{"validation": model(at).evaluate(validation, **reading)} for at in range(len(self._settings))]
+        result = self._result(self._metric or "", scores)
+        return replace(result, model=model(result.best)) if self._refit else result
 
     def _fit(self, loaded: Loaded, fold: int | None, family: dict[int, Options]) -> None:
         team, _, dataset = loaded
         for number, (file, used) in zip(family, _models(dataset, fold, list(family.values()), team), strict=True):
             if fold is None:
-                file.save(path := self._scratch.folder() / f"model-{number}")
-                self._models[number] = path
+                self._models[number] = file.put_away(self._scratch.folder() / f"model-{number}")
             else:
                 self._scores[number, fold] = evaluate_fold(file, used, dataset, fold, team)
 

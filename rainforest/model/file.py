@@ -11,7 +11,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -62,6 +62,16 @@ class ModelFile:
                 yield stretch.stretch(start, stop)
             if stop < len(stretch.nodes):
                 return
+
+    def put_away(self, path: Path) -> Callable[[], "ModelFile"]:
+        """In a scratch file, which is not held open. Returns the way to get it back."""
+        try:
+            with path.open("wb") as file:
+                shutil.copyfileobj(self.contents.open(), file)
+        except OSError as error:
+            raise no_scratch(path.parents[1], error) from None
+        header = self.header
+        return lambda: ModelFile(Contents(path.open("rb")), header)
 
     def save(self, path: PathLike) -> None:
         check_model_path(path)

@@ -45,7 +45,7 @@ def unequal_bits(_: Any, values: Any, first: Any, value: Any) -> Any:
         own = builder.load(builder.bitcast(start, same.type.as_pointer()), align=2)
         return builder.bitcast(builder.icmp_unsigned("!=", own, same), ir.IntType(WORD_BITS))
 
-    return types.int64(values, types.int64, types.int64), generate
+    return types.uint64(values, types.int64, types.int64), generate
 
 
 @intrinsic
@@ -62,7 +62,7 @@ def eight_bytes(_: Any, array: Any, at: Any) -> Any:
 @intrinsic
 def lowest_bit(_: Any, word: Any) -> Any:
     """The place of the lowest bit that is set."""
-    return types.int64(types.int64), lambda _, builder, __, arguments: builder.cttz(arguments[0], cgutils.true_bit)
+    return types.int64(types.uint64), lambda _, builder, __, arguments: builder.cttz(arguments[0], cgutils.true_bit)
 
 
 @intrinsic

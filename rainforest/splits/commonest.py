@@ -71,7 +71,7 @@ def find_others(codes: Array, code: int, out: Array) -> int:
     for first in range(0, whole_words, WORD_BITS):
         bits = unequal_bits(codes, first, code)
         while bits:
-            out[found], found, bits = first + lowest_bit(bits), found + uint64(1), bits & bits - 1
+            out[found], found, bits = first + lowest_bit(bits), found + uint64(1), bits & bits - uint64(1)
     for member in range(whole_words, len(codes)):
         if codes[member] != code:
             out[found], found = member, found + uint64(1)

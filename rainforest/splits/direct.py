@@ -49,7 +49,7 @@ class Desk(NamedTuple):
     total: Array  # the node's cell
     others: commonest.Others
     states: Array
-    pruning: Buffers
+    halving: Buffers
     table: Workspace
     best: Best
 
@@ -146,7 +146,9 @@ def _choose_shift(book: Codebook, column: Column, width: int, common: Common, de
     rows, most_cells = common.others if common.code == MISSING_CODE else len(column.rows), len(desk.cells)
     if book.listed[column.number] and width < min(rows // ROWS_PER_VALUE, most_cells - 1):
         return 0
-    if book.categorical[column.number] or rows <= (FEW_ROWS if common.code <= MISSING_CODE else FEW_TIED_ROWS):
+    if book.categorical[column.number] or rows <= (
+        FEW_ROWS if common.code in (commonest.NO_CODE, MISSING_CODE) else FEW_TIED_ROWS
+    ):
         return ONE_INTERVAL
     intervals = min(
         int64(desk.intervals_per_root * np.sqrt(rows)) if rows > FEW_ROWS else FEW_INTERVALS, most_cells - 1
@@ -168,7 +170,7 @@ def _count(
     desk: Desk,
 ) -> None:
     """Write the sums to the left of each boundary: with the missing values on the right, and then on the left."""
-    lefts, members = desk.pruning.lefts, desk.everyone[: len(column.rows)]
+    lefts, members = desk.halving.lefts, desk.everyone[: len(column.rows)]
     if intervals.cells == 2 and intervals.sides == 1:
         clear(lefts[0])
         copy(lefts[1], node.total)
@@ -188,7 +190,7 @@ def _count(
 @part
 def _mark_alive(book: Codebook, rules: Rules, node: Node, column: int, intervals: Intervals, desk: Desk) -> int:
     """Write the cells' states. Returns the rows in those that are wanted, or UNKNOWN if none is alive."""
-    (lefts, runs), states, cells = desk.pruning, desk.states, intervals.cells
+    (lefts, runs), states, cells = desk.halving, desk.states, intervals.cells
     origin, shift = intervals.finder
     states[MISSING_CELL] = PRUNED
     if shift == ONE_INTERVAL:
@@ -200,7 +202,7 @@ def _mark_alive(book: Codebook, rules: Rules, node: Node, column: int, intervals
         return 0
     for side in range(intervals.sides):
         put_run(runs[side], column, side * cells, side * cells, (side + 1) * cells - 1)
-    survivors, best = halve_runs(rules, node, desk.pruning, intervals.sides, desk.best.choices[0]["gain"])
+    survivors, best = halve_runs(rules, node, desk.halving, intervals.sides, desk.best.choices[0]["gain"])
     wanted, is_alive = 0, False
     for run in runs[:survivors]:
         cell, start, end = run["end"] - run["origin"], lefts[run["start"]], lefts[run["end"]]
@@ -254,7 +256,7 @@ def _try_thresholds(
     has_ties: bool,
     desk: Desk,
 ) -> None:
-    lefts, left, first = desk.pruning.lefts, desk.table.left, 0
+    lefts, left, first = desk.halving.lefts, desk.table.left, 0
     for cell in range(1, intervals.cells):
         if desk.states[cell] == PRUNED:
             continue
@@ -279,7 +281,7 @@ def _list_levels(
     block: Block, book: Codebook, shares: Shares, column: Column, intervals: Intervals, items: Array, desk: Desk
 ) -> int:
     """Fill the desk's table of sums by category. Returns its length."""
-    table, lefts = desk.table, desk.pruning.lefts
+    table, lefts = desk.table, desk.halving.lefts
     length = open_row(table, 0, 0, True)
     if intervals.sides == 2:
         copy(table.sums[0], lefts[intervals.cells])

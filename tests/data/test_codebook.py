@@ -39,7 +39,7 @@ def test_keys_and_codes_keep_the_order_and_spread_evenly(name):
 def test_a_heavy_tie_has_a_range_of_codes_to_itself():
     keys = to_keys(np.sort(np.where(NORMAL < 0.25, 0, NORMAL)))
     codes = codes_of(keys, spread_segments(keys[::13]))
-    assert codes[keys > 0].min() - codes[0] > LAST_CODE / 4
+    assert codes[keys > 0].min() - codes[0] == pytest.approx(LAST_CODE / 6, rel=0.05)  # half of its third
 
 
 @pytest.mark.parametrize("zeros", [0, 0.6, 0.97])

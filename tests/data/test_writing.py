@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from tables import write_shards
+from tables import fit, refusal, write_shards
 
 import rainforest
 from rainforest.data import blocks
@@ -86,3 +86,12 @@ def test_perturbation_moves_numbers_within_their_ranges_and_the_seed_repeats(tmp
 def test_a_name_that_the_system_refuses(tmp_path):
     with pytest.raises(rainforest.RainforestError, match="Cannot write"):
         rainforest.shard({"x": [1]}, tmp_path / ("long" * 100))
+
+
+@pytest.mark.parametrize("name", ["part-00000", "rows.dat"])
+def test_no_result_replaces_text_but_it_may_replace_an_export(name, text_file):
+    model = fit({"x": [1, 2], "y": ["a", "b"]})
+    assert "holds other data" in refusal(model.save, text_file("x,y\n1,a\n", name))
+    for kind in ("json", "onnx", "sql", "dot"):
+        model.save(path := text_file(model.export(kind), name))
+        assert rainforest.load(path).features == ["x"]

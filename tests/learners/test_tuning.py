@@ -134,3 +134,9 @@ def test_bad_validation_data_is_refused_before_any_tree_grows(monkeypatch):
     assert "'b'" in refusal(
         rainforest.tune, TABLE, "y", {"max_depth": [1]}, validation=TABLE.drop_columns("b"), **QUIET
     )
+
+
+def test_validation_data_needs_no_column_that_training_leaves_out():
+    named = TABLE.append_column("name", [np.arange(len(TABLE)).astype(str)])
+    search = rainforest.tune(named, "y", {"max_depth": [1, 2]}, validation=TABLE, **QUIET)
+    assert search.model.evaluate(TABLE).log_loss == search.best_score

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -115,7 +116,7 @@ def _find_local(entry: str) -> list[File]:
         for folder, subfolders, names in os.walk(match, onerror=_refuse_folder, followlinks=True):
             subfolders[:] = filter(_is_data, subfolders)
             paths += [os.path.join(folder, name) for name in names if _is_data(name)]
-    files = _without_notes([found(path) for path in sorted(set(map(os.path.normpath, paths)))], parts[named:])
+    files = [found(path) for path in sorted(set(map(os.path.normpath, paths))) if not _is_note(path, parts[named:])]
     _refuse_history(files, root, lambda folder: map(found, map(str, Path(folder, DELTA_LOG).glob("*.json"))))
     return files
 
@@ -171,16 +172,18 @@ def _find_remote(uri: re.Match[str]) -> list[File]:
         return sorted((info for info in infos if info.is_file), key=lambda info: info.path)
 
     def logs_in(table: str) -> list[File]:
-        is_worth_asking = table in tables or len(table) < len(folder)
-        infos = listed(f"{table}/{DELTA_LOG}") if is_worth_asking else []
-        return [found(info) for info in infos if info.extension == "json"]
+        if table in tables or len(table) < len(folder):
+            with suppress(OSError):  # the credentials may reach no higher than the folder
+                return [found(info) for info in listed(f"{table}/{DELTA_LOG}") if info.extension == "json"]
+        return []
 
     if (only := system.get_file_info(folder)).is_file:
         return [found(only)]
     everything, pattern = listed(folder), parts[plain:]
     tables = {info.path.rpartition(f"/{DELTA_LOG}/")[0] for info in everything}
-    matched = [found(info) for info in everything if _matches(info.path[len(folder) + 1 :].split("/"), pattern)]
-    _refuse_history(files := _without_notes(matched, pattern), folder, logs_in)
+    matched = (info for info in everything if _matches(info.path[len(folder) + 1 :].split("/"), pattern))
+    files = [found(info) for info in matched if not _is_note(info.path, pattern)]
+    _refuse_history(files, folder, logs_in)
     return files
 
 
@@ -202,11 +205,10 @@ def _is_data(name: str) -> bool:
     return not HIDDEN.match(name)
 
 
-def _without_notes(files: list[File], pattern: Sequence[str]) -> list[File]:
-    """Unless a glob such as *.log asks for just those."""
-    if pattern and NOTES.fullmatch(pattern[-1]):
-        return files
-    return [file for file in files if not NOTES.fullmatch(os.path.basename(file.path))]
+def _is_note(path: str, pattern: Sequence[str]) -> bool:
+    """Not if a glob such as *.log asks for just those."""
+    name, wanted = os.path.basename(path), "".join(pattern[-1:])
+    return bool(NOTES.fullmatch(name)) and not (NOTES.fullmatch(wanted) and fnmatch.fnmatchcase(name, wanted))
 
 
 def _file_system(root: str) -> tuple[Any, str]:

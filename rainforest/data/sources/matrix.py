@@ -66,8 +66,8 @@ def open_matrix(matrix: Matrix) -> Opened:
     check_width(len(matrix.names), MatrixReader.origin)
     beside = {name: to_column(name, values) for name, values in matrix.beside.items()}
     types = dict.fromkeys(matrix.names, pa.from_numpy_dtype(matrix.values.dtype.newbyteorder("=")))
-    shard = MatrixReader(matrix.values, {name: place for place, name in enumerate(matrix.names)}, beside)
-    return Opened(shard, types | {name: own.type for name, own in beside.items()}, widths_of(beside))
+    reader = MatrixReader(matrix.values, {name: place for place, name in enumerate(matrix.names)}, beside)
+    return Opened(reader, types | {name: own.type for name, own in beside.items()}, widths_of(beside))
 
 
 def _columns(values: Any, places: list[int]) -> Iterable[Array]:

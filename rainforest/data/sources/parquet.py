@@ -108,8 +108,11 @@ def is_parquet(file: File) -> bool:
     if file.ending in (".parquet", ".parq", ".pq"):
         return True
     with _reading(file) as stream:
-        head = stream.read(5)  # a header such as PARENT_ID starts with a mark too
-        return head[:4] in MARKS and (head[4:] == FIRST_FIELD or stream.read_at(4, stream.size() - 4) == head[:4])
+        head = stream.read(5)
+        if head[:4] not in MARKS or not file.ending:
+            return head[:4] in MARKS
+        # A header such as PARENT_ID starts with a mark too.
+        return head[4:] == FIRST_FIELD or stream.read_at(4, stream.size() - 4) == head[:4]
 
 
 def read_footer(file: File) -> Opened | None:
@@ -127,8 +130,8 @@ def read_footer(file: File) -> Opened | None:
                 widths[name] += max((_width(group.column(leaf), group.num_rows) for group in groups), default=0)
         sizes = [group.total_byte_size for group in groups] or [0]
         group_rows = dict(enumerate(group.num_rows for group in groups))
-        shard = ParquetReader(file, group_rows, sizes.index(max(sizes)))
-        return Opened(shard, types, dict(widths), max(sizes), index_columns(schema))
+        reader = ParquetReader(file, group_rows, sizes.index(max(sizes)))
+        return Opened(reader, types, dict(widths), max(sizes), index_columns(schema))
 
 
 def is_model(metadata: pq.FileMetaData) -> bool:

@@ -45,7 +45,7 @@ class TableReader:
 
     def __reduce__(self) -> tuple[Any, ...]:
         columns = list(map(detached, self.table.columns))
-        return TableReader, (pa.Table.from_arrays(columns, schema=self.table.schema),)
+        return TableReader, (pa.Table.from_arrays(columns, self.table.column_names),)
 
 
 def open_table(data: Any, wanted: Wanted) -> Opened:
@@ -70,7 +70,7 @@ def to_column(name: str, values: Any, is_wanted: bool = True) -> pa.ChunkedArray
 
 def detached(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """A copy, to pickle. A slice would take all of its column along."""
-    return pa.chunked_array([pa.concat_arrays([chunk]) for chunk in column.chunks], column.type)
+    return pa.chunked_array([pa.concat_arrays([one_array(column)])])
 
 
 def widths_of(columns: dict[str, pa.ChunkedArray]) -> dict[str, float]:

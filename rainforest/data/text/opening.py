@@ -56,8 +56,8 @@ def open_texts(files: Sequence[File], options: Options, wanted: Wanted, progress
             columns = {name: (at, forms[name]) for at, name in enumerate(_column_names(text.dialect)) if name in forms}
             by_header[header] = columns, {name: form.type for name, (_, form) in columns.items()}
         columns, types = by_header[header]
-        shard = TextReader(text, columns, spans)
-        opened[text.contents.file] = Opened(shard, types, widths, shard.reader_bytes([]))
+        reader = TextReader(text, columns, spans)
+        opened[text.contents.file] = Opened(reader, types, widths, reader.reader_bytes([]))
 
     unnamed = [_on_names(text) for text in texts if not (text.dialect.headed or options.column_names)][:1]
     titles = [_on_titles(text) for text in texts if text.dialect.title_lines][:1]
