@@ -1,7 +1,7 @@
 """Counting for boosting, when every column is listed: a *histogram* has the sums of each code of each column.
 
 A row adds to all its columns in one go, from a copy of its codes that takes a byte each and lies in one line of cache.
-Packed words go to a table of their own, which is added to the histogram after each run. That is only quicker.
+Packed words go to a table of their own, which is added to the histogram before it can overflow. That is only quicker.
 """
 
 from typing import NamedTuple
@@ -14,15 +14,15 @@ from rainforest.runtime.arrays import Array, allocate_scattered, offsets
 from rainforest.runtime.intrinsics import add_vector, eight_bytes, prefetch
 from rainforest.runtime.jit import kernel, part
 from rainforest.splits.sparse import Sparse, sparse_columns
-from rainforest.splits.words import RUN_ROWS, WIDTH, add_run, sums_of
+from rainforest.splits.words import HALF_ROWS, WIDTH, is_half_full, sums_of, unload
 
-LEAST_RUN_ROWS = 400  # fewer do not repay the unpacking
+LEAST_PACKED_ROWS = 400  # fewer do not repay the unpacking
 
 BYTE_CODES = 256
 OCTET = 8  # codes that are read at once; some processors would wait for each read to follow the last write
 BAND_COLUMNS, SWEEP_COLUMNS = 32, 2 * OCTET  # whose sums fit a core's own cache, and whose words fit its nearest
-TILE_ROWS, AHEAD_ROWS, TRANSPOSED_ROWS = RUN_ROWS // 3, 24, 256
-DENSE_SPAN = 2 * RUN_ROWS  # of a run whose lines of cache are so few that it needs no tiles
+TILE_ROWS = HALF_ROWS  # which any sum of words that is not half full can yet take
+AHEAD_ROWS, TRANSPOSED_ROWS = 24, 256
 
 
 class Cells(NamedTuple):
@@ -84,8 +84,7 @@ def count(
             columns = cells.narrow[band * cells.band_columns :][: cells.band_columns]
             for slot, column in enumerate(columns):
                 tally.starts[slot] = WIDTH * cells.starts[column]
-            for first in range(0, len(own), RUN_ROWS):
-                _count_run(bands[band], cells, columns, words, own[first:], tally, out[node])
+            _count_band(bands[band], cells, columns, words, own, tally, out[node])
         for column in cells.wide:
             _count_wide(codes[column], words, own, out[node, cells.starts[column] :])
 
@@ -102,17 +101,15 @@ def _count_wide(codes: Array, words: Array, rows: Array, cells: Array) -> None:
 
 
 @part
-def _count_run(
+def _count_band(
     band: Array, cells: Cells, columns: Array, words: Array, rows: Array, tally: Tally, histogram: Array
 ) -> None:
-    """Of the first RUN_ROWS."""
-    run, starts = rows[:RUN_ROWS], tally.starts[: len(columns)]
-    if len(run) < LEAST_RUN_ROWS or not words[run[0]] & 1:
-        _add_sums(band, starts, words, run, 0, histogram)
+    starts = tally.starts[: len(columns)]
+    if len(rows) < LEAST_PACKED_ROWS or not (words[rows[0]] | words[rows[-1]]) & 1:
+        _add_sums(band, starts, words, rows, 0, histogram)
         return
-    tile_rows = RUN_ROWS if run[-1] - run[0] < DENSE_SPAN else TILE_ROWS
-    for first in range(0, len(run), tile_rows):
-        tile, ahead, are_packed = run[first : first + tile_rows], rows[first + AHEAD_ROWS :], True
+    for first in range(0, len(rows), TILE_ROWS):
+        tile, ahead, are_packed = rows[first : first + TILE_ROWS], rows[first + AHEAD_ROWS :], True
         for slot in range(0, len(columns), SWEEP_COLUMNS):
             own = tally.words[slot * BYTE_CODES :]
             are_packed = _add_words(
@@ -120,11 +117,11 @@ def _count_run(
             )
         if not are_packed:
             _add_sums(band, starts, words, tile, 1, histogram)
-    for slot, column in enumerate(columns):
-        sums, own = histogram[cells.starts[column] : cells.starts[column + 1]], tally.words[slot * BYTE_CODES :]
-        for code in range(len(sums)):
-            add_run(sums, WIDTH * code, own[code])
-            own[code] = 0
+        for slot, column in enumerate(columns):
+            sums = histogram[cells.starts[column] : cells.starts[column + 1]]
+            own = tally.words[slot * BYTE_CODES :][: len(sums)]
+            if first + TILE_ROWS >= len(rows) or is_half_full(own):
+                unload(own, sums)
 
 
 @part

@@ -20,7 +20,7 @@ SLOPE, CURVATURE = 0, 1
 WIDTH = LANES + 2  # of boosting's sums
 
 RUN_BITS, CURVATURE_BITS, SLOPE_BITS = 12, 13, 14  # the last is beside the sign
-RUN_ROWS = (1 << RUN_BITS) - 1
+RUN_ROWS, HALF_ROWS = (1 << RUN_BITS) - 1, 1 << RUN_BITS - 1
 CURVATURE_SHIFT, SLOPE_SHIFT = RUN_BITS, 2 * RUN_BITS + CURVATURE_BITS
 CURVATURE_MASK = (1 << RUN_BITS + CURVATURE_BITS) - 1
 FIELD_SHIFTS = (0, CURVATURE_SHIFT, SLOPE_SHIFT, 0)  # in the order of sums
@@ -61,9 +61,20 @@ def sums_of(word: int) -> tuple[float, float, float, float]:
 
 
 @part
-def add_run(sums: Array, at: int, words: int) -> None:
-    """Add a sum of packed words to sums.flat[at:]."""
-    add_fields(sums, at, words, FIELD_SHIFTS, FIELD_MASKS, FIELD_SIGNS)
+def is_half_full(words: Array) -> bool:
+    """Whether any of these sums of packed words has HALF_ROWS rows or more."""
+    bits = 0
+    for at in range(len(words)):
+        bits |= words[at]
+    return bits & HALF_ROWS != 0
+
+
+@part
+def unload(words: Array, sums: Array) -> None:
+    """Add each sum of packed words to its sums, and clear it."""
+    for at in range(len(words)):
+        add_fields(sums, WIDTH * at, words[at], FIELD_SHIFTS, FIELD_MASKS, FIELD_SIGNS)
+        words[at] = 0
 
 
 def unpacked(words: Array) -> Array:
