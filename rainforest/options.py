@@ -14,6 +14,7 @@ def _option(default: Any, kind: Kind, help: str, *choices: str, **limits: Any) -
 
 
 DEFAULT_BINS, DEFAULT_TREES, OUT_OF_BAG_ROWS = 255, 100, 200_000
+DEFAULT_FOLDS, ROWS_PER_SHARD = 5, 1_000_000
 DEFAULT_RATE, DEFAULT_PATIENCE, MOST_LEAVES = 0.1, 20, 1 << 17  # of boosting
 DEFAULT_LEAVES = {"boost": 31, "rank": 10}  # McRank's own; on MQ2008 it beats 31
 DEFAULT_LEAF_ROWS = {"boost": 5, "rank": 20}

@@ -15,10 +15,12 @@ from rainforest.cli.flags import Command, data_or_share, declared, keywords, par
 from rainforest.errors import ExportWarning, RainforestError, counted, printable, reason
 from rainforest.options import (
     DECLARATIONS,
+    DEFAULT_FOLDS,
     EXPORT_FORMATS,
     METRICS,
     ONLY_TO_TRAIN,
     READING_OPTIONS,
+    ROWS_PER_SHARD,
     WORK_OPTIONS,
     Options,
 )
@@ -39,7 +41,7 @@ threshold_option = click.option(
 
 def holding_out(command: Command) -> Command:
     flags = [
-        click.option("--folds", type=int, help="How many, at random. Default: 5."),
+        click.option("--folds", type=int, help=f"How many, at random. Default: {DEFAULT_FOLDS}."),
         click.option("--fold-column", metavar="COLUMN", help="Hold out the rows with each of its values in turn."),
         click.option(
             "--validation", type=data_or_share, metavar="DATA|SHARE", help="Evaluate on this in place of folds."
@@ -198,7 +200,7 @@ def export(model: str, kind: Any, out: str, **flags: Any) -> None:
 @cli.command()
 @data_argument
 @click.option("--out", required=True, metavar="FOLDER", help="A new or empty folder.")
-@click.option("--rows-per-shard", type=int, help="Default: 1000000.")
+@click.option("--rows-per-shard", type=int, help=f"Default: {ROWS_PER_SHARD}.")
 @declared(READING_OPTIONS)
 def shard(data: tuple[str, ...], **flags: Any) -> None:
     """Copy data, in order, to Parquet shards of one schema."""

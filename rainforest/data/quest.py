@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from rainforest.data.buffers import to_arrow, to_text
-from rainforest.data.sharding import ROWS_PER_SHARD, write_shards
+from rainforest.data.sharding import write_shards
 from rainforest.declaration import checked
 from rainforest.keywords import WorkOptions
-from rainforest.options import DECLARATIONS, WORK_OPTIONS, Options
+from rainforest.options import DECLARATIONS, ROWS_PER_SHARD, WORK_OPTIONS, Options
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.budget import Need
 from rainforest.runtime.hiring import open_team

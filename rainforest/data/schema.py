@@ -96,6 +96,10 @@ class Column:
     levels: pa.Array | None = None  # sorted: the bytes of text, or else keys. None if the values are ordered
 
     @property
+    def has_two_levels(self) -> bool:
+        return len(self.levels or ()) == 2
+
+    @property
     def is_text(self) -> bool:
         return family(self.type) == "text"
 

@@ -17,11 +17,9 @@ from rainforest.data.writing import spelt_out, write_parquet
 from rainforest.declaration import checked
 from rainforest.errors import OutputError
 from rainforest.keywords import ReadingOptions
-from rainforest.options import READING_OPTIONS, Options
+from rainforest.options import READING_OPTIONS, ROWS_PER_SHARD, Options
 from rainforest.runtime.output import PathLike, check_folder, new_folder, resolve
 from rainforest.runtime.progress import Progress
-
-ROWS_PER_SHARD = 1_000_000
 
 
 def shard(

@@ -34,7 +34,7 @@ class Frontier:
     extents: Array
     scales: Array
     spans: Array  # nodes x columns x 2: the codes that its rows can have
-    errors: Array  # regression: squared, in the units of a gain
+    errors: Array  # in the units of a gain. Regression: squared. Boosting: the discount for a category
     misses: Array  # the splits in a row, just above it, that were worth nothing
     bottlenecks: Array  # the least gain on its path
     hopeless: Array  # whether pruning is sure to make it a leaf

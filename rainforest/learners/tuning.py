@@ -30,13 +30,12 @@ from rainforest.model.evaluation import Evaluation
 from rainforest.model.file import ModelFile
 from rainforest.model.model import Model
 from rainforest.model.tree import UsedLevels
-from rainforest.options import DECLARATIONS, ONLY_TO_TRAIN, TUNABLE_OPTIONS, Options
+from rainforest.options import DECLARATIONS, DEFAULT_FOLDS, ONLY_TO_TRAIN, TUNABLE_OPTIONS, Options
 from rainforest.runtime.progress import Progress
 from rainforest.runtime.scratch import Scratch
 from rainforest.runtime.store import Store
 from rainforest.runtime.team import Team
 
-DEFAULT_FOLDS = 5
 MAX_SETTINGS = 10_000
 
 

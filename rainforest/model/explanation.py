@@ -58,7 +58,7 @@ def explaining_costs(header: Header, is_ready: bool) -> Costs:
 class Explainer:
     def __init__(self, file: ModelFile) -> None:
         whole, header = Whole(file), file.header
-        self._header, self._is_mirrored = header, len(header.target.levels or ()) == 2  # one class tells the other
+        self._header, self._is_mirrored = header, header.target.has_two_levels  # one class tells the other
         values = whole.tree.values[:, -1 if self._is_mirrored else 0 :] / whole.divisor
         shares, reach = _shares(whole)
         self._scores = values.shape[1] * whole.turns

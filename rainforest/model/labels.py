@@ -36,7 +36,7 @@ def find_class(target: Column, label: Any, option: str) -> int:
 
 def positive_of(target: Column, options: dict[str, Any]) -> int | None:
     """The position of the positive class, if there are two."""
-    if len(target.levels or ()) != 2:
+    if not target.has_two_levels:
         return None
     stated = options.get("positive_class")
     return 1 if stated is None else find_class(target, stated, "positive_class")

@@ -226,7 +226,7 @@ class Model:
         return tree, depth
 
     def _judge(self, threshold: Any) -> Judge:
-        if threshold is not None and len(self._target.levels or ()) != 2:
+        if threshold is not None and not self._target.has_two_levels:
             raise OptionError("threshold is for a model of two classes. Drop it.")
         return Judge(
             self._file.header, None if threshold is None else checked("threshold", threshold, "number", most=1)
