@@ -1,4 +1,4 @@
-"""Which leaf of one tree each row of a tile reaches: by following rows, or in a small tree by sweeping nodes."""
+"""Which leaf of one tree each row of a tile reaches, by following the rows."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from rainforest.runtime.arrays import Array, Record
 from rainforest.runtime.intrinsics import prefetch
 from rainforest.runtime.jit import part
 
+TILE_ROWS = 256  # walked together, so that their waits on memory overlap
 STRIDE = 4  # steps between looks at which rows have arrived
 
 
@@ -28,38 +29,6 @@ class Tile(NamedTuple):
     ends: Array  # by row in the tile
     rows: Array  # those that are under way
     nodes: Array
-    moved: Array
-
-
-@part
-def sweep(page: Page, inputs: Inputs, root: int, size: int, first: int, nodes: Array, unseen: Array) -> None:
-    """Write the leaves of some rows in a small tree. Each node in turn tests them all, many at a time, and moves
-    those that are its own."""
-    for at in range(len(nodes)):
-        nodes[at] = root
-    for node in range(uint32(root), uint32(root + size)):
-        step = page.steps[node]
-        if step["to_child"] == 0:
-            continue
-        keys, threshold, left = inputs.keys[step["input"], first:], step["threshold"], uint32(node + step["to_child"])
-        if step["kind"] != ORDERED:
-            for at in range(len(nodes)):
-                if nodes[at] == node:
-                    branch, is_new = branch_of(page, inputs, node, step, first + at)
-                    nodes[at], unseen[first + at] = left + branch, unseen[first + at] | is_new
-        elif len(inputs.missing) == 0:
-            for at in range(len(nodes)):
-                child, old = uint32(left + (keys[at] > threshold)), nodes[at]
-                nodes[at] = child if old == node else old
-        else:
-            missing, new, is_new = inputs.missing[step["input"], first:], unseen[first:], step["missing"] == UNSEEN
-            missing_child = uint32(left + (page.details[node]["heaviest"] if is_new else step["missing"]))
-            for at in range(len(nodes) * is_new):
-                new[at] |= missing[at] & (nodes[at] == node)
-            for at in range(len(nodes)):
-                child, old = uint32(left + (keys[at] > threshold)), nodes[at]
-                child = missing_child if missing[at] else child
-                nodes[at] = child if old == node else old
 
 
 @part
@@ -72,7 +41,7 @@ def descend(page: Page, inputs: Inputs, tile: Tile, count: int, first: int, unse
                 _step_by_thresholds(page.steps, inputs.keys, tile, count)
             else:
                 _step(page, inputs, tile, count, unseen)
-        count = _drop_arrived(tile, count, first)
+        count = _drop_arrived(page.steps, tile, count, first)
 
 
 @part
@@ -84,7 +53,7 @@ def _step_by_thresholds(steps: Array, keys: Array, tile: Tile, count: int) -> No
         is_inner = uint32(step["to_child"] != 0)
         goes_right = keys[uint64(step["input"] * is_inner), tile.rows[at]] > step["threshold"]
         reached = uint32(node + step["to_child"] + (uint32(goes_right) & is_inner))
-        tile.nodes[at], tile.moved[at] = reached, is_inner
+        tile.nodes[at] = reached
         prefetch(steps, reached)
 
 
@@ -99,7 +68,7 @@ def _step(page: Page, inputs: Inputs, tile: Tile, count: int, unseen: Array) -> 
         if is_new:
             unseen[row] = True
         reached = uint32(node + step["to_child"] + branch * is_inner)
-        tile.nodes[at], tile.moved[at] = reached, is_inner
+        tile.nodes[at] = reached
         prefetch(page.steps, reached)
 
 
@@ -121,10 +90,10 @@ def branch_of(page: Page, inputs: Inputs, node: int, step: Record, row: int) -> 
 
 
 @part
-def _drop_arrived(tile: Tile, count: int, first_row: int) -> int:
-    kept = uint64(0)
+def _drop_arrived(steps: Array, tile: Tile, count: int, first_row: int) -> int:
+    kept, beyond = uint64(0), uint64(len(steps) - 1)
     for at in range(count):
-        row, node, moved = tile.rows[at], tile.nodes[at], tile.moved[at]
+        row, node = tile.rows[at], tile.nodes[at]
         tile.rows[kept], tile.nodes[kept], tile.ends[uint64(row - first_row)] = row, node, node
-        kept += moved
+        kept += uint64(steps[min(uint64(node), beyond)]["to_child"] != 0)
     return int64(kept)

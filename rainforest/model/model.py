@@ -42,7 +42,7 @@ from rainforest.runtime.output import PathLike, new_file
 from rainforest.runtime.progress import Progress
 from rainforest.runtime.store import Shelf
 
-CACHED_KEYS, LEAST_CACHED_ROWS = 1 << 19, 1 << 14
+CACHED_KEYS, LEAST_CACHED_ROWS = 1 << 20, 1 << 14
 
 
 class Model:

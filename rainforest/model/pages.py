@@ -15,6 +15,9 @@ from rainforest.runtime.memory import MIB
 
 PAGE_BYTES = 5 * MIB  # and up to a row group's more
 MOST_PAGE_BYTES = 64 * MIB  # where there is room; a tree that spans two is slower to walk
+MOST_SWEPT_NODES = 1024  # in a larger tree, rows had better be followed
+MOST_CUTS = 0xFFFE  # of an input, so that a rank takes two bytes
+RANK_BITS_PER_TREE = 32  # finding so many takes as long as to follow a row down a tree
 
 UNFINISHED = -1  # a tree that goes on in a later page
 ORDERED, SUBSETS, BRANCHES, PURE_LEAF, MIXED_LEAF = range(5)
@@ -29,7 +32,8 @@ STEP = np.dtype(
         ("kind", np.uint8),
     ]
 )
-DETAIL = np.dtype([("start", np.uint32), ("count", np.uint32), ("heaviest", np.uint32)])  # of categories, or shares
+# The start and count of a node's categories or shares. Of a threshold among the cuts, the start is its rank.
+DETAIL = np.dtype([("start", np.uint32), ("count", np.uint32), ("heaviest", np.uint32)])
 SHARE = np.dtype([("share", np.float64), ("class", np.uint16)])
 
 
@@ -41,16 +45,20 @@ class Page(NamedTuple):
     roots: Array  # of its trees; the first is below 0 if it lies in an earlier page
     first_tree: int
     end: int = UNFINISHED  # of its last tree
+    cuts: Array = np.zeros(0, np.int64)  # each input's thresholds in order, if its trees are to be swept
+    cut_starts: Array = np.zeros(0, np.int64)  # by input; empty if they are not
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in (self.steps, self.details, self.categories, self.shares))
+        return sum(array.nbytes for array in (self.steps, self.details, self.categories, self.shares, self.cuts))
 
 
 def pages_bytes(header: Header) -> int:
     shape = header.shape
     lesser_shares = max(shape.leaf_values - shape.leaves, 0)
-    return (STEP.itemsize + DETAIL.itemsize) * shape.nodes + 4 * shape.categories + SHARE.itemsize * lesser_shares
+    cuts = min(shape.nodes - shape.leaves, MOST_SWEPT_NODES // 2 * shape.trees)
+    nodes = (STEP.itemsize + DETAIL.itemsize) * shape.nodes
+    return nodes + 4 * shape.categories + SHARE.itemsize * lesser_shares + 8 * cuts
 
 
 def one_page_bytes(header: Header) -> int:
@@ -73,7 +81,7 @@ class Pager:
 
     def rest(self) -> list[Page]:
         held, self._held = self._held, []
-        return [_joined(held, self._numbering.ends_a_tree)] if held else []
+        return [_with_cuts(_joined(held, self._numbering.ends_a_tree))] if held else []
 
 
 def make_pages(file: ModelFile, spare_bytes: int = 0) -> Iterator[Page]:
@@ -102,7 +110,7 @@ def _to_page(stretch: Tree, places: Array, inputs: Array) -> Page:
 
 
 def _joined(pages: list[Page], ends_a_tree: bool) -> Page:
-    steps, details, categories, shares, roots, first_trees, _ = zip(*pages, strict=True)
+    steps, details, categories, shares, roots, first_trees, *_ = zip(*pages, strict=True)
     befores = (offsets(list(map(len, own))).tolist() for own in (steps, categories, shares))
     all_roots = [roots[0][roots[0] < 0]]
     for page, nodes, named, lesser in zip(pages, *befores, strict=False):
@@ -111,6 +119,22 @@ def _joined(pages: list[Page], ends_a_tree: bool) -> Page:
     steps += (np.array([(0, 0, 0, 0, PURE_LEAF)], STEP),)
     arrays = join_records(steps), join_records(details), np.concatenate(categories), join_records(shares)
     return Page(*arrays, np.concatenate(all_roots), first_trees[0], len(arrays[0]) - 1 if ends_a_tree else UNFINISHED)
+
+
+def _with_cuts(page: Page) -> Page:
+    """Unless it would not pay to sweep its trees."""
+    if np.diff(page.roots, append=len(page.steps)).max() > MOST_SWEPT_NODES:
+        return page
+    ordered = np.flatnonzero(page.steps["kind"] == ORDERED)
+    ordered = ordered[np.lexsort((page.steps["threshold"][ordered], page.steps["input"][ordered]))]
+    thresholds, inputs = page.steps["threshold"][ordered], page.steps["input"][ordered]
+    is_new = np.ones(len(ordered), bool)
+    is_new[1:] = (thresholds[1:] != thresholds[:-1]) | (inputs[1:] != inputs[:-1])
+    counts = np.bincount(inputs[is_new], minlength=1)
+    if counts.max() > MOST_CUTS or np.log2(counts + 1).sum() > RANK_BITS_PER_TREE * len(page.roots):
+        return page
+    page.details["start"][ordered] = np.cumsum(is_new) - (starts := offsets(counts))[inputs]
+    return page._replace(cuts=thresholds[is_new], cut_starts=starts)
 
 
 @kernel

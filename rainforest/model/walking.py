@@ -7,20 +7,21 @@ import numpy as np
 from numba import int64, uint64
 
 from rainforest.data.keys import Keys
-from rainforest.model.branching import Inputs, Tile, descend, sweep
+from rainforest.model.branching import TILE_ROWS, Inputs, Tile, descend
 from rainforest.model.header import Header
 from rainforest.model.pages import MIXED_LEAF, UNFINISHED, Page
+from rainforest.model.sweeping import rank_keys, sweep
 from rainforest.runtime.arrays import CACHE_LINE, Array, allocate, batches
 from rainforest.runtime.jit import kernel, part
 from rainforest.runtime.memory import breathe
 
-TILE_ROWS = 256  # walked together, so that their waits on memory overlap
-MOST_SWEPT_NODES, SWEPT_NODES_PER_ROW = 300, 8  # in a larger tree, rows had better be followed
+LEAST_SWEPT_ROWS = 64
 TREES_AT_ONCE, NODES_AT_ONCE = 32, 1 << 18  # which stay in cache while all the rows walk them
 FETCHED_COLUMNS = 100
 ARRIVED = -1
 LINK_COPIES = 5  # of a row's scores, on their way to being probabilities
 NO_ROWS = Inputs(np.zeros((1, 0), np.int64), np.zeros((0, 0), bool))
+NO_RANKS = np.zeros((0, TILE_ROWS), np.uint16)
 
 Absence = Callable[[slice], Array]  # for some trees x rows, uint8: not 0 where the tree has no say
 
@@ -41,11 +42,11 @@ class Reached(NamedTuple):
 
 
 def walking_bytes(header: Header, asked: Asked) -> int:
-    """For each row of a batch: its keys, the work on one column, and what it reaches."""
+    """For each row of a batch: its keys and ranks, the work on one column, and what it reaches."""
     tested = [header.features[number] for number in header.shape.tested]
     means = header.means_per_row if header.link is None else LINK_COPIES * max(header.link.classes, 1)
     reached = 16 + 8 * (means * asked.means + header.shape.trees * asked.leaves)
-    return 9 * len(tested) + (160 if any(column.levels is not None for column in tested) else 48) + reached
+    return 11 * len(tested) + (160 if any(column.levels is not None for column in tested) else 48) + reached
 
 
 def inputs_of(rows: int, columns: int, read: Callable[[int, Array], Keys]) -> Inputs:
@@ -96,35 +97,48 @@ def add_leaves(
     waiting, tile = np.empty(rows, np.int64), np.empty((len(Tile._fields), TILE_ROWS + 8), np.uint32)
     waiting.fill(ARRIVED)
     for page in pages:
-        for some in _in_groups(page) if rows > TILE_ROWS else [page]:
+        sweeps = len(page.cut_starts) > 0 and absence is None and rows >= LEAST_SWEPT_ROWS
+        ranks = allocate((len(page.cut_starts), TILE_ROWS), np.uint16) if sweeps else NO_RANKS
+        for some in _in_groups(page, NODES_AT_ONCE if sweeps else TREES_AT_ONCE) if rows > TILE_ROWS else [page]:
             breathe()
             own = slice(some.first_tree, some.first_tree + len(some.roots))
             absent = np.empty((0, rows), np.uint8) if absence is None else absence(own)
-            _walk(some, inputs, absent, shrink or 1.0, outputs, waiting, tile, out)
+            _walk(some, inputs, absent, shrink or 1.0, outputs, waiting, tile, ranks, out)
     return out
 
 
-def _in_groups(page: Page) -> Iterator[Page]:
+def _in_groups(page: Page, most_trees: int) -> Iterator[Page]:
     sizes = np.diff(page.roots.clip(0), append=len(page.steps))
     ends = [*page.roots.tolist(), page.end]
-    for near in batches(sizes.clip(NODES_AT_ONCE // TREES_AT_ONCE), NODES_AT_ONCE):
+    for near in batches(sizes.clip(NODES_AT_ONCE // most_trees), NODES_AT_ONCE):
         yield page._replace(roots=page.roots[near], first_tree=page.first_tree + near.start, end=ends[near.stop])
 
 
 @kernel
 def _walk(
-    page: Page, inputs: Inputs, absent: Array, shrink: float, outputs: int, waiting: Array, room: Array, out: Reached
+    page: Page,
+    inputs: Inputs,
+    absent: Array,
+    shrink: float,
+    outputs: int,
+    waiting: Array,
+    room: Array,
+    ranks: Array,
+    out: Reached,
 ) -> None:
-    """`waiting` has each row's node, in a tree that goes on in a later page."""
-    tile, beyond = Tile(room[0], room[1], room[2], room[3], room[4]), len(page.steps) - 1
+    """`waiting` has each row's node, in a tree that goes on in a later page. With room for `ranks`, whole trees are
+    swept; its last row is for the nodes."""
+    tile, beyond = Tile(room[0], room[1], room[2], room[3]), len(page.steps) - 1
     for first in range(0, len(waiting), TILE_ROWS):
-        tile.moved[0], rows = _fetch_keys(inputs.keys, first), min(TILE_ROWS, len(waiting) - first)
+        tile.ends[-1], rows = _fetch_keys(inputs.keys, first), min(TILE_ROWS, len(waiting) - first)
+        if len(ranks):
+            rank_keys(page, inputs, first, rows, ranks)
         for tree in range(len(page.roots)):
             root, number = page.roots[tree], page.first_tree + tree
             size = _size_if_whole(page, tree)
-            if 0 < size <= min(MOST_SWEPT_NODES, SWEPT_NODES_PER_ROW * rows) and not len(absent):
-                sweep(page, inputs, root, size, first, tile.ends[:rows], out.unseen)
-                _add_leaves(page, root, number, shrink, number % outputs, first, tile.ends[:rows], out)
+            if len(ranks) and size:
+                sweep(page, inputs, ranks, root, size, first, ranks[-1], out.unseen[first : first + rows])
+                _add_leaves(page, root, number, shrink, number % outputs, first, ranks[-1, :rows], out)
                 continue
             members = 0
             for row in range(uint64(first), uint64(first + rows)):
@@ -162,12 +176,12 @@ def _add_leaves(
     page: Page, root: int, tree: int, shrink: float, output: int, first: int, nodes: Array, out: Reached
 ) -> None:
     if out.means.shape[1] and not (len(out.voters) or out.leaves.shape[1]):  # as in boosting
-        steps, scores = page.steps, out.means[first:]
+        steps, scores = page.steps[root:], out.means[first:]
         for at in range(len(nodes)):
             scores[at, output] += np.int64(steps[nodes[at]]["threshold"]).view(np.float64)
         return
     for at in range(len(nodes)):
-        _add_leaf(page, int64(nodes[at]), root, tree, shrink, output, first + at, out)
+        _add_leaf(page, root + nodes[at], root, tree, shrink, output, first + at, out)
 
 
 @part

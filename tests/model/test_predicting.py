@@ -1,4 +1,6 @@
 import datetime as dt
+import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ from tables import fit, random_model, random_problem, refusal, write_shards
 
 from rainforest import RainforestError
 from rainforest.data import blocks
+from rainforest.model import file, pages
 
 
 @pytest.mark.parametrize("seed", range(700, 730))
@@ -98,6 +101,28 @@ def test_a_few_rows_at_a_time_get_the_same_answers(seed):
         plain = {name: np.array(some[name]) if some[name].null_count == 0 else some[name] for name in model.features}
         for data in (some, plain, some.to_pydict(), some.to_pandas(types_mapper=pd.ArrowDtype)):
             assert (model.apply(data) == expected[0][rows]).all() and (model.predict(data) == expected[1][rows]).all()
+
+
+@pytest.mark.parametrize("seed", range(3400, 3445))
+def test_sweeping_nodes_comes_to_the_same_as_following_rows(seed, monkeypatch, capsys):
+    def answers(bits_per_tree):
+        monkeypatch.setattr(pages, "RANK_BITS_PER_TREE", bits_per_tree)
+        fresh = pickle.loads(pickle.dumps(model))
+        means = fresh.predict(table) if model.classes is None else fresh.predict_proba(table)
+        return means.tolist(), fresh.apply(table).tolist(), re.findall(r"\d+ rows? of", capsys.readouterr().err)
+
+    if seed % 2:
+        monkeypatch.setattr(file, "GROUP_BYTES", 3000)
+        monkeypatch.setattr(pages, "MOST_PAGE_BYTES", 400)
+    model, table = random_model(seed, rows=600)
+    assert answers(np.inf) == answers(-1)
+
+
+@pytest.mark.parametrize("cuts", [1, 2, 3, 4, 7, 8, 9, 100, 255])
+def test_keys_on_either_side_of_every_threshold_are_ranked_apart(cuts):
+    x = np.append(np.arange(cuts), 2**63 - 1)
+    model = fit({"x": x, "y": np.arange(cuts + 1.0)}, task="regression")
+    assert model.predict({"x": np.tile(x, 64)}).tolist() == list(range(cuts + 1)) * 64
 
 
 @pytest.mark.parametrize(
