@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from rainforest.errors import OptionError, nearest
 
-Kind = Literal[
+type Kind = Literal[
     "choice",
     "integer",
     "number",
@@ -146,7 +146,7 @@ def _is_delimiter(letter: str) -> bool:
 def _is_encoding(name: str) -> bool:
     try:
         "".encode(name)
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         return False
     return True
 

@@ -243,7 +243,7 @@ class Options:
     progress: bool = _option(True, "flag", "Report on long work, on standard error.", decides_model=False)
 
     @classmethod
-    def from_keywords(cls, keywords: Mapping[str, Any], known: Collection[str] = ()) -> "Options":
+    def from_keywords(cls, keywords: Mapping[str, Any], known: Collection[str] = ()) -> Options:
         """Check a user's keywords. None stands for the default."""
         known = known or DECLARATIONS
         for name in keywords.keys() - known:

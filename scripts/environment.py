@@ -10,12 +10,12 @@ ROOT = Path(__file__).resolve().parents[1]
 
 
 def python_with(extra: str) -> str:
-    """An interpreter that has this checkout and one of its extras. It is made anew when pyproject.toml changes."""
-    if sys.version_info < (3, 11):  # noqa: UP036 (any python3 may run this)
-        sys.exit("rainforest needs Python 3.11 or later.")
+    """An interpreter with this checkout and one of its extras, made anew when Python or pyproject.toml changes."""
+    if sys.version_info < (3, 14):  # noqa: UP036 (any python3 may run this)
+        sys.exit("rainforest needs Python 3.14 or later.")
     folder = ROOT / ".venv" / extra
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-    stamp, wanted = folder / "made-from", f"{ROOT}\n{(ROOT / 'pyproject.toml').read_text()}"
+    stamp, wanted = folder / "made-from", f"{ROOT}\n{sys.version}\n{(ROOT / 'pyproject.toml').read_text()}"
     if not (python.exists() and stamp.exists() and stamp.read_text() == wanted):
         print(f"Installing into {folder.relative_to(ROOT)} ...", file=sys.stderr, flush=True)
         venv.create(folder, clear=True, with_pip=True, symlinks=os.name != "nt")

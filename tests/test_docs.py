@@ -25,6 +25,8 @@ def examples(page):
 def test_examples_run(page, tmp_path):
     (tmp_path / "data").symlink_to(ROOT / "data")
     for command in examples(page):
+        if "import onnxruntime" in command[-1]:
+            pytest.importorskip("onnxruntime")
         result = subprocess.run([sys.executable, *command], cwd=tmp_path, capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
 

@@ -28,12 +28,12 @@ class Mean(NamedTuple):
     weight: Fraction = Fraction()
 
     @classmethod
-    def of(cls, values: Array, weights: Array | None) -> "Mean":
+    def of(cls, values: Array, weights: Array | None) -> Mean:
         if weights is None:
             return cls(exact_sum(values), Fraction(len(values)))
         return cls(exact_sum(values * weights), exact_sum(weights))
 
-    def plus(self, other: "Mean") -> "Mean":
+    def plus(self, other: Mean) -> Mean:
         return Mean(self.total + other.total, self.weight + other.weight)
 
     @property
@@ -50,7 +50,7 @@ class Loss(NamedTuple):
     units: Units
 
     @classmethod
-    def of(cls, link: Link, output: int, units: Units) -> "Loss":
+    def of(cls, link: Link, output: int, units: Units) -> Loss:
         return cls(KINDS.index(link.kind), output, link.classes / max(link.classes - 1, 1), units)
 
 

@@ -58,7 +58,7 @@ class Findings(NamedTuple):
     sizes: Array
     chance_gain: Mean  # what a split at random gains, if there are categories to discount
 
-    def plus(self, other: "Findings") -> "Findings":
+    def plus(self, other: Findings) -> Findings:
         mass, sizes = self.mass + other.mass, self.sizes + other.sizes
         return Findings(self.loss.plus(other.loss), mass, sizes, self.chance_gain.plus(other.chance_gain))
 

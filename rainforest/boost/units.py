@@ -37,7 +37,7 @@ def suited(units: Units, sizes: Array, masses: tuple[float, float], bits: tuple[
     totals, rows = sizes.cumsum(axis=1), sizes[SLOPE].sum()
     usual, median = ((totals < share * rows).sum(axis=1) for share in (USUAL_SHARE, 0.5))
     shifts = np.maximum(bits - usual, np.minimum(LEAST_MEDIAN_BITS - median, FINE_BITS - usual))
-    return Units(*map(_shifted, units, shifts.tolist(), masses))
+    return Units(*map(_shifted, units, shifts.tolist(), masses, strict=True))
 
 
 def _shifted(unit: float, wanted: int, mass: float) -> float:

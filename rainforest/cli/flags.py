@@ -11,7 +11,7 @@ import click
 from rainforest.errors import OptionError
 from rainforest.options import DECLARATIONS, Options
 
-Command = Callable[..., None]
+type Command = Callable[..., None]
 
 METAVARS = {
     "columns": "COLUMN",

@@ -53,11 +53,11 @@ class Block(NamedTuple):
     def row_bytes(self) -> int:
         return sum(len(array) * array.itemsize for array in self)
 
-    def blank(self, rows: int) -> "Block":
+    def blank(self, rows: int) -> Block:
         """Room for this many rows of the same columns."""
         return Block(*(allocate((len(array), rows), array.dtype) for array in self))
 
-    def take(self, rows: Array) -> "Block":
+    def take(self, rows: Array) -> Block:
         """A new block of these rows, which are uint32."""
         taken = self.blank(len(rows))
         for array, out in zip(self, taken, strict=True):
@@ -65,7 +65,7 @@ class Block(NamedTuple):
                 _take(array, rows, out)
         return taken
 
-    def slice(self, start: int, stop: int) -> "Block":
+    def slice(self, start: int, stop: int) -> Block:
         """A view of some rows, to `join` with others."""
         return Block(*(array[:, start:stop] for array in self))
 

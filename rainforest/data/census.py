@@ -24,7 +24,7 @@ class Census:
     draft_levels: Counter[int] = field(default_factory=Counter)  # a level counts once for each draft that has it
     draft_level_bytes: Counter[int] = field(default_factory=Counter)
 
-    def add(self, other: "Census") -> None:
+    def add(self, other: Census) -> None:
         self.drafts += other.drafts
         self.rows_read += other.rows_read
         self.add_weights(other.lightest, other.heaviest)

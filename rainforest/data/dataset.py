@@ -116,7 +116,7 @@ def _encode(
 ) -> tuple[list[Block], Encoded]:
     rows = [draft.rows for draft in drafts]
     spies_rows = min(sum(rows) // SPIES_SAMPLE_SHARE, max(rows)) if options.method == "spies" else 0
-    orders = map(Order, drafts, offsets(rows).tolist(), sample_of(drafts, spies_rows, options))
+    orders = map(Order, drafts, offsets(rows)[:-1].tolist(), sample_of(drafts, spies_rows, options), strict=True)
     results = team.map(partial(encode_draft, recipe=recipe), orders, [draft.site for draft in drafts])
     samples, total = [], None
     for size, (sample, encoded) in zip(rows, results, strict=True):

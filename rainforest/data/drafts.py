@@ -174,7 +174,7 @@ def _read_column(batches: list[Batch], field: Field) -> tuple[list[Keys], pa.Arr
     if len(found) <= 1:
         return parts, found[0] if found else None
     levels, tables = merge_levels(found)
-    return list(map(translate, parts, tables)), levels
+    return list(map(translate, parts, tables, strict=True)), levels
 
 
 def _check_lengths(levels: pa.Array, name: str, origin: str) -> None:

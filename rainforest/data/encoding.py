@@ -99,7 +99,7 @@ class Encoded(NamedTuple):
     spilled_bytes: int
     fingerprints: Array  # uint64, of each array of a block
 
-    def plus(self, other: "Encoded") -> "Encoded":
+    def plus(self, other: Encoded) -> Encoded:
         ends = (*self.target_range, *other.target_range)
         return Encoded(
             self.class_rows + other.class_rows,

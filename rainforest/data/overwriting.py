@@ -29,7 +29,7 @@ def check_output(
         return
     try:
         is_data, kind = not is_result(pq.read_metadata(pa.OSFile(str(older)))), "Parquet data"
-    except (OSError, pa.ArrowException):
+    except OSError, pa.ArrowException:
         is_data, kind = _is_other_text(older), "data"
     if is_data:
         raise OutputError(f"{os.fspath(path)!r} holds other {kind}. Choose another name, or remove it first.")

@@ -4,7 +4,6 @@ import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -23,8 +22,6 @@ from rainforest.runtime.scratch import no_scratch
 from rainforest.runtime.store import Lost, Store
 from rainforest.runtime.team import Team
 
-Result = TypeVar("Result")
-
 AHEAD = 2  # results in hand for each worker
 MIN_SHARED_ROWS = 1 << 14  # fewer are not worth starting workers for
 
@@ -42,8 +39,8 @@ class Costs:
     mapped: int = 0  # by each worker, from the store
     most_rows: int = MAX_BLOCK_ROWS  # in a batch
 
-    def plus(self, other: "Costs") -> "Costs":
-        *sizes, _ = map(operator.add, astuple(self), astuple(other))
+    def plus(self, other: Costs) -> Costs:
+        *sizes, _ = map(operator.add, astuple(self), astuple(other), strict=True)
         return replace(Costs(*sizes), most_rows=min(self.most_rows, other.most_rows))
 
 
@@ -55,7 +52,7 @@ class Stream:
         self.rows = 0  # so far
         self._source, self._names, self._costs, self._team, self._progress = source, names, costs, team, progress
 
-    def map(self, function: Callable[[Batch], Result]) -> Iterator[Result]:
+    def map[Result](self, function: Callable[[Batch], Result]) -> Iterator[Result]:
         names, team = self._names, self._team
         rows = rows_per_block(len(names), _row_bytes(self._source, names, self._costs), int(team.share * BATCH))
         most_rows = team.share * RESULTS / AHEAD / max(self._costs.result, 1)

@@ -30,7 +30,7 @@ class Vocabulary(NamedTuple):
     table: Array  # positions in `levels`, by hash
 
     @classmethod
-    def of(cls, levels: pa.Array) -> "Vocabulary":
+    def of(cls, levels: pa.Array) -> Vocabulary:
         table = np.full(1 << (2 * len(levels)).bit_length(), UNKNOWN, np.int32)
         _insert(table, hashes(levels), 0)
         return cls(levels, table)
@@ -41,7 +41,7 @@ class Vocabulary(NamedTuple):
         _find(self.table, spelling(self.levels), spelling(levels), hashes(levels), positions)
         return positions
 
-    def extended(self, levels: pa.Array) -> "Vocabulary":
+    def extended(self, levels: pa.Array) -> Vocabulary:
         """With these distinct levels too. This vocabulary must not be used again."""
         unknown = self.find(levels) == UNKNOWN
         if not unknown.any():
@@ -53,7 +53,7 @@ class Vocabulary(NamedTuple):
         _insert(self.table, hashes(new), len(self.levels))
         return Vocabulary(joined, self.table)
 
-    def sorted(self) -> "Vocabulary":
+    def sorted(self) -> Vocabulary:
         import pyarrow.compute as pc
 
         return Vocabulary.of(self.levels.take(pc.sort_indices(self.levels)))

@@ -15,7 +15,7 @@ from rainforest.runtime.store import Line, Store
 PIECE, PLACE = 0, 1  # an address: the number of a piece, and a node's place in it
 STRETCH_NODES = 1 << 15
 
-Pieces = Callable[[int], Tree]
+type Pieces = Callable[[int], Tree]
 
 
 def breadth_first(pieces: Pieces, top: int, root: int, width: int, store: Store) -> Iterator[Tree]:

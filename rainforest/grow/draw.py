@@ -32,7 +32,7 @@ class Draw:
     def repeats(self) -> bool:
         return self.tails is not None and self.tails.shape[1] > 1
 
-    def only(self, trees: slice) -> "Draw":
+    def only(self, trees: slice) -> Draw:
         return replace(self, seeds=self.seeds[trees])
 
     def counts(self, block: Block) -> Array:

@@ -122,7 +122,7 @@ class Finisher:
 
 def _are_twigs(frontier: Frontier, job: Job) -> bool:
     limits, rows = job.limits, frontier.rows
-    return job.grows_twigs and rows.max() <= limits.twig_rows and rows.mean() <= limits.mean_twig_rows
+    return job.grows_twigs and bool(rows.max() <= limits.twig_rows and rows.mean() <= limits.mean_twig_rows)
 
 
 def _fits(frontier: Frontier, job: Job) -> bool:

@@ -44,7 +44,7 @@ class Frontier:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __getitem__(self, which: Any) -> "Frontier":
+    def __getitem__(self, which: Any) -> Frontier:
         return Frontier(*(array[which] for array in vars(self).values()))
 
     @property
@@ -83,21 +83,21 @@ class Frontier:
         """`which` marks nodes x 1, or nodes x columns."""
         return np.where(which[..., None], self.spans, np.array(NO_CODES, np.int32))
 
-    def drawn(self, job: Job) -> tuple["Frontier", Array]:
+    def drawn(self, job: Job) -> tuple[Frontier, Array]:
         """The nodes in their next round that has an open column, and for nodes x columns, which are in it."""
         rounds = places_in_draw(self.paths, len(job.types)) // job.round_columns
         to_come = is_open(self.spans) & (rounds >= self.rounds[:, None])
         own = np.where(to_come, rounds, len(job.types)).min(axis=1)
         return replace(self, rounds=own), rounds == own[:, None]
 
-    def seeded(self, seeds: Sequence[int]) -> "Frontier":
+    def seeded(self, seeds: Sequence[int]) -> Frontier:
         """Roots, whose trees draw their columns by these."""
         return replace(self, paths=scramble(~np.array(seeds, np.uint64)))
 
     def reviewed(self, layout: Layout) -> Review:
         return review(layout, self.scales, self.sums, self.extents)
 
-    def rescaled(self, layout: Layout) -> "Frontier":
+    def rescaled(self, layout: Layout) -> Frontier:
         """The same nodes with scales that suit them. Their sums stay in the old ones until they are measured."""
         return replace(self, scales=self.reviewed(layout).scales) if layout.is_measured else self
 

@@ -37,7 +37,7 @@ from rainforest.splits.sums import ABOVE, BELOW, LANES, WEIGHT, to_sums
 from rainforest.splits.values import WANTED, Counts
 from rainforest.splits.windows import END, START, Mark, Window, search_windows
 
-Forecast = Callable[[Frontier, Plan], Array | None]
+type Forecast = Callable[[Frontier, Plan], Array | None]
 
 
 class Grower:

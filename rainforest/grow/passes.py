@@ -54,7 +54,7 @@ class Answer:
     def nbytes(self) -> int:
         return sum(array.nbytes for array in (self.concise, self.totals, self.extents, *self.window.parts))
 
-    def add(self, other: "Answer") -> "Answer":
+    def add(self, other: Answer) -> Answer:
         self.concise += other.concise
         self.totals += other.totals
         self.squares += other.squares

@@ -59,7 +59,7 @@ class Records:
     def cutoff(self, max_leaves: int | None) -> float:
         return float(self.bottlenecks[0]) if len(self.bottlenecks) + 1 == max_leaves else 0.0
 
-    def snapshot(self) -> "Records":
+    def snapshot(self) -> Records:
         return replace(self, **{name: copy(value) for name, value in vars(self).items()})
 
     def to_piece(self, job: Job, heirs: Iterable[tuple[int, Array]]) -> Tree:

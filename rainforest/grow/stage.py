@@ -23,7 +23,7 @@ from rainforest.grow.passes import Answer, Plan, sweep_blocks
 from rainforest.grow.routing import Routes
 from rainforest.runtime.arrays import Array, batches
 from rainforest.runtime.store import Store
-from rainforest.runtime.team import Crew, Result, Task
+from rainforest.runtime.team import Crew, Task
 
 FEWEST_CROWDED_NODES = 8
 LEAST_BUSY_SHARE = 0.25  # of the rows; a pass for fewer is mostly waste
@@ -55,7 +55,7 @@ class Stage:
     def workers(self) -> int:
         return len(self._shares)
 
-    def total(self, task: Task[list[Stored], Result], add: Callable[[Result, Result], Result]) -> Result:
+    def total[Result](self, task: Task[list[Stored], Result], add: Callable[[Result, Result], Result]) -> Result:
         """One pass: the sum of a task's results for each worker's share of the blocks."""
         self.stats["passes"] += 1
         return self._crew.total(task, self._shares, self._sites, add)

@@ -68,7 +68,7 @@ def after_reading(outline: Outline, options: Options) -> Need:
 
 
 def greater(one: Need, other: Need) -> Need:
-    return Need(*map(max, astuple(one), astuple(other)))
+    return Need(*map(max, astuple(one), astuple(other), strict=True))
 
 
 def scratch_before_reading(source: Source, roles: Roles) -> tuple[int, int]:

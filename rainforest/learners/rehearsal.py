@@ -20,7 +20,7 @@ from rainforest.splits import sparse
 from rainforest.splits.column_draws import places_in_draw
 from rainforest.splits.subsets import write_discounts
 
-Train = Callable[..., Model]
+type Train = Callable[..., Model]
 
 FEW_ROWS = 500
 

@@ -70,11 +70,12 @@ class CrossValidation(Tabular):
     def _cells(self) -> list[list[str]]:
         names = list(deviations := self.deviations)
         rows = [
-            [fold, f"{own.rows:,}", *map(spell_score, names, own.scores.values())] for fold, own in self.folds.items()
+            [fold, f"{own.rows:,}", *map(spell_score, names, own.scores.values(), strict=True)]
+            for fold, own in self.folds.items()
         ]
         if len(rows) > 1:
             rows.append(["mean", "", *(spell_score(name, self._summary[name]) for name in names)])
-            rows.append(["deviation", "", *map(spell_score, names, deviations.values())])
+            rows.append(["deviation", "", *map(spell_score, names, deviations.values(), strict=True)])
         return [["Fold", "Rows", *(TITLES[name] for name in names)], *rows]
 
 

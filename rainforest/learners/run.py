@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 from rainforest.data.dataset import Dataset, encode_dataset
 from rainforest.data.folds import Folds
@@ -21,8 +21,6 @@ from rainforest.runtime.progress import Progress
 from rainforest.runtime.store import MOST_LOSSES, Lost
 from rainforest.runtime.team import Outgrown, Team
 
-Result = TypeVar("Result", covariant=True)
-
 
 class Loaded(NamedTuple):
     team: Team
@@ -30,7 +28,7 @@ class Loaded(NamedTuple):
     dataset: Dataset
 
 
-class Work(Protocol[Result]):
+class Work[Result](Protocol):
     """It keeps what it has learned when a team is lost."""
 
     @property
@@ -53,7 +51,7 @@ class Run:
         has_other_data = not isinstance(self.options.validation, float | None)
         self.validation = open_validation(self.options.validation, self.roles, self.options) if has_other_data else None
 
-    def finish(self, work: Work[Result], kits: Kits) -> Result:
+    def finish[Result](self, work: Work[Result], kits: Kits) -> Result:
         need = needs.before_reading(self.source, self.roles, self.options)
         if self.validation is not None:
             need = replace(need, reading=max(need.reading, self.validation.source.reader_bytes(self.validation.names)))

@@ -32,7 +32,7 @@ from rainforest.runtime.progress import Progress
 from rainforest.runtime.store import Store
 from rainforest.runtime.team import Team
 
-Measures = list[Any] | None  # each has `plus`
+type Measures = list[Any] | None  # each has `plus`
 
 
 class Posted:
@@ -79,7 +79,7 @@ class Count(NamedTuple):
     some: int
     rows: int
 
-    def plus(self, other: "Count") -> "Count":
+    def plus(self, other: Count) -> Count:
         return Count(self.some + other.some, self.rows + other.rows)
 
 

@@ -52,7 +52,7 @@ class Exam(NamedTuple):
     weights: Array | None
 
 
-Made = tuple[Stored, bool]  # an exam, and whether any of its rows can tell rounds apart
+type Made = tuple[Stored, bool]  # an exam, and whether any of its rows can tell rounds apart
 
 
 def open_validation(data: Any, roles: Roles, options: Options) -> Scoring:

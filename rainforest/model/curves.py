@@ -51,7 +51,7 @@ class Scores:
     dropped_bits: int = 0
 
     @classmethod
-    def of(cls, scores: Array, observed: Array, counts: Array) -> "Scores":
+    def of(cls, scores: Array, observed: Array, counts: Array) -> Scores:
         """From classes x groups of rows, and the class and the size of each group."""
         classes, groups = np.nonzero(scores)
         keys = (
@@ -59,7 +59,7 @@ class Scores:
         )
         return cls(keys, counts[groups], counts[groups] * (observed[groups] == classes))._merged()
 
-    def plus(self, other: "Scores") -> "Scores":
+    def plus(self, other: Scores) -> Scores:
         columns = (np.concatenate([getattr(own, name) for own in (self, other)]) for name in ("keys", "rows", "hits"))
         return Scores(next(columns), next(columns), next(columns), max(self.dropped_bits, other.dropped_bits))._merged()
 
@@ -68,7 +68,7 @@ class Scores:
         hits, rows = (np.cumsum(counts[start:stop][::-1]) for counts in (self.hits, self.rows))
         return Curve(np.r_[0, hits, class_rows], np.r_[0, rows - hits, all_rows - class_rows])
 
-    def _merged(self) -> "Scores":
+    def _merged(self) -> Scores:
         order, dropped = np.argsort(self.keys, kind="stable"), self.dropped_bits
         while True:
             keys = self.keys[order] >> np.uint64(dropped) << np.uint64(dropped)

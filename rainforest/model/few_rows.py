@@ -37,7 +37,7 @@ class FewRows:
     def inputs(self, data: Any) -> Inputs | None:
         try:
             return self._inputs(data)
-        except (ValueError, LookupError, TypeError, pa.ArrowException):
+        except ValueError, LookupError, TypeError, pa.ArrowException:
             return None
 
     def _inputs(self, data: Any) -> Inputs | None:

@@ -63,7 +63,7 @@ class ModelFile:
             if stop < len(stretch.nodes):
                 return
 
-    def put_away(self, path: Path) -> Callable[[], "ModelFile"]:
+    def put_away(self, path: Path) -> Callable[[], ModelFile]:
         """In a scratch file, which is not held open. Returns the way to get it back."""
         try:
             with path.open("wb") as file:

@@ -16,7 +16,7 @@ from rainforest.model.walking import Asked, Reached
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.store import Store
 
-Sums = Errors | Outcomes | Ranked  # each has `plus`
+type Sums = Errors | Outcomes | Ranked  # each has `plus`
 
 
 class Judge:

@@ -33,7 +33,7 @@ class Errors:
     sizes: Array  # the errors of each sign and size
 
     @classmethod
-    def of(cls, observed: Array, predicted: Array) -> "Errors":
+    def of(cls, observed: Array, predicted: Array) -> Errors:
         with np.errstate(over="ignore"):
             residuals = np.nan_to_num(observed - predicted)
         mean, errors = _mean(observed), np.abs(residuals)
@@ -42,7 +42,7 @@ class Errors:
         )
         return cls(len(errors), mean, _length(observed / 2 - mean / 2) * 2, _length(errors), _mean(errors), sizes)
 
-    def plus(self, other: "Errors") -> "Errors":
+    def plus(self, other: Errors) -> Errors:
         rows = self.rows + other.rows
         own, its = self.rows / rows, other.rows / rows
         return Errors(
@@ -85,7 +85,7 @@ class Outcomes:
     scores: Scores
 
     @classmethod
-    def of(cls, levels: list[Any], groups: "Groups", target: Column) -> "Outcomes":
+    def of(cls, levels: list[Any], groups: Groups, target: Column) -> Outcomes:
         """`levels` are those that the groups observe, which the model may not know."""
         _check_classes(len(levels), target)
         known = {level: position for position, level in enumerate(_levels(target))}
@@ -96,7 +96,7 @@ class Outcomes:
         by_level = dict(zip(levels, counts.astype(np.int64).reshape(len(levels), -1), strict=True))
         return cls(by_level, int(losses @ groups.rows), Scores.of(groups.shares, observed, groups.rows))
 
-    def plus(self, other: "Outcomes") -> "Outcomes":
+    def plus(self, other: Outcomes) -> Outcomes:
         both = {level: counts + self.predicted.get(level, 0) for level, counts in other.predicted.items()}
         return Outcomes(self.predicted | both, self.loss + other.loss, self.scores.plus(other.scores))
 

@@ -27,14 +27,14 @@ class Ranked(NamedTuple):
     items: Array
 
     @classmethod
-    def of(cls, queries: Array, scores: Array, grades: Array, target: str) -> "Ranked":
+    def of(cls, queries: Array, scores: Array, grades: Array, target: str) -> Ranked:
         check_grades(grades, target)
         items = np.empty(len(queries), ITEM)
         items["query"], items["score"] = queries, scores
         items["gain"] = np.rint((exps(grades / LOG2_E) - 1) / GAIN_UNIT)
         return cls(items)
 
-    def plus(self, other: "Ranked") -> "Ranked":
+    def plus(self, other: Ranked) -> Ranked:
         return Ranked(join_records([self.items, other.items]))
 
 

@@ -54,7 +54,7 @@ class Tree(NamedTuple):
         """The feature of each of `categories`."""
         return np.repeat(self.nodes["feature"], np.diff(self.category_starts))
 
-    def take(self, places: Array) -> "Tree":
+    def take(self, places: Array) -> Tree:
         starts, stops = self.category_starts[places], self.category_starts[places + 1]
         named = runs(starts, stops) if len(self.categories) else slice(0)
         values = self.values.take(places, axis=0)
@@ -62,7 +62,7 @@ class Tree(NamedTuple):
             self.nodes.take(places), values, offsets(stops - starts), self.categories[named], self.branches[named]
         )
 
-    def only(self, kept: Array, inner: Array) -> "Tree":
+    def only(self, kept: Array, inner: Array) -> Tree:
         """The `kept` nodes, as leaves unless they are `inner`."""
         tree, leaves = self.take(np.flatnonzero(kept)), ~inner[kept]
         blanks = {"feature": LEAF, "missing": UNSEEN} | dict.fromkeys(("threshold", "children", "heaviest", "gain"), 0)
@@ -72,7 +72,7 @@ class Tree(NamedTuple):
         named = np.repeat(~leaves, sizes)
         return Tree(tree.nodes, tree.values, offsets(sizes * ~leaves), tree.categories[named], tree.branches[named])
 
-    def stretch(self, start: int, stop: int) -> "Tree":
+    def stretch(self, start: int, stop: int) -> Tree:
         starts = self.category_starts[start : stop + 1]
         named = slice(starts[0], starts[-1])
         own = slice(start, stop)

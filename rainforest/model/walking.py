@@ -23,7 +23,7 @@ LINK_COPIES = 5  # of a row's scores, on their way to being probabilities
 NO_ROWS = Inputs(np.zeros((1, 0), np.int64), np.zeros((0, 0), bool))
 NO_RANKS = np.zeros((0, TILE_ROWS), np.uint16)
 
-Absence = Callable[[slice], Array]  # for some trees x rows, uint8: not 0 where the tree has no say
+type Absence = Callable[[slice], Array]  # for some trees x rows, uint8: not 0 where the tree has no say
 
 
 class Asked(NamedTuple):

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from rainforest.runtime.memory import SHED_STEP, breathe
 
-Array = npt.NDArray[Any]
+type Array = npt.NDArray[Any]
 Record = Any  # an item of a structured array, whose fields kernels read and write by name
 
 CACHE_LINE = 64
@@ -67,4 +67,4 @@ def batches(costs: Any, budget: float) -> list[slice]:
     while cuts[-1] < len(costs):
         fitting = int(np.searchsorted(spent, spent[cuts[-1]] + budget, "right")) - 1
         cuts.append(max(fitting, cuts[-1] + 1))
-    return list(map(slice, cuts, cuts[1:]))
+    return list(map(slice, cuts, cuts[1:], strict=False))

@@ -77,7 +77,7 @@ class Budget:
     remedy: str = "Raise memory (--memory)"
 
     @classmethod
-    def of_this_machine(cls, memory: int | None, kits: Iterable[str] = ()) -> "Budget":
+    def of_this_machine(cls, memory: int | None, kits: Iterable[str] = ()) -> Budget:
         """The stated bytes, or a safe share of those that are free."""
         to_come = 0 if kernels_are_loaded() else KERNELS
         if memory is not None and resident_bytes() + to_come > INTERPRETER + SLACK:

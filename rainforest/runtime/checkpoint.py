@@ -49,7 +49,7 @@ class Checkpoint:
             return from_contents(open_contents(self._folder / name), _DataOnly)
         except FileNotFoundError:
             raise Lost(name) from None
-        except (pickle.UnpicklingError, ImportError, AttributeError):
+        except pickle.UnpicklingError, ImportError, AttributeError:
             raise self._refusal("is damaged") from None
 
     def require(self, facts: dict[str, Any]) -> None:

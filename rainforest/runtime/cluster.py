@@ -127,7 +127,7 @@ class Cluster(Team):
 
     def total(self, task: Task[Any, Any], items: Sequence[Any], at: Sequence[str], add: Callable[..., Any]) -> Any:
         """Workers add their results in pairs, so the client gets one sum however many they are."""
-        sums = list(zip(at, map(self._submitter(task), items, at), strict=True))
+        sums = list(zip(at, map(self._submitter(task), items, at, strict=True), strict=True))
         while len(sums) > 1:
             pairs = zip(sums[::2], sums[1::2], strict=False)
             added = [(site, self._link.submit([site], add, one, other)) for (site, one), (_, other) in pairs]

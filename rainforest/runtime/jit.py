@@ -13,14 +13,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import llvmlite.binding
 import numba
 from numba.core import caching, codegen, compiler, event, registry
 from numba.core.runtime import rtsys
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
 _POLICY = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -28,7 +26,7 @@ _POLICY = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapp
 _loading = threading.Event()
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls, on first use, and keep the machine code on disk."""
     compiled = numba.njit(**_POLICY)(function)
     if (folder := cache_folder()) is not None:
@@ -36,7 +34,7 @@ def kernel(function: Function) -> Function:
     return compiled
 
 
-def part(function: Function) -> Function:
+def part[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a part of a kernel into its callers. Only kernels and other parts may call it."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, pipeline_class=_PartCompiler, **_POLICY)(function)
 

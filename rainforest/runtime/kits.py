@@ -16,7 +16,7 @@ import numba
 
 from rainforest.runtime.jit import cache_folder
 
-Kits = Mapping[str, Callable[[], object]]  # rehearsals, by name
+type Kits = Mapping[str, Callable[[], object]]  # rehearsals, by name
 
 BASIC = "basic"  # which every job needs
 

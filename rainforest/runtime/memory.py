@@ -25,7 +25,7 @@ _trim_heap = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: 0)  # glibc has
 class _OnThisThread(threading.local):
     """Arrow's allocator sheds only the calling thread's pages."""
 
-    watch: "Watch | None" = None
+    watch: Watch | None = None
     shed_to = 0
     next_look = 0.0
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from rainforest.errors import OutputError, reason
 from rainforest.runtime.scratch import Claim, clear_abandoned
 
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 
 def resolve(path: PathLike) -> Path:

@@ -4,9 +4,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
-from typing import Any, TypeVar
-
-Rows = TypeVar("Rows", bound=Sized)
+from typing import Any
 
 SILENT_SECONDS = 1.0
 SECONDS_BETWEEN_LINES = 5.0
@@ -54,7 +52,7 @@ class Progress:
             self.say(f"[{self.elapsed:6.1f} s] {self._name} {share:.0%}  {news}".rstrip())
             self._next_report = self.elapsed + SECONDS_BETWEEN_LINES
 
-    def counted(self, items: Iterable[Rows]) -> Iterator[Rows]:
+    def counted[Rows: Sized](self, items: Iterable[Rows]) -> Iterator[Rows]:
         """The same items, advancing by the length of each once it has been used."""
         for item in items:
             yield item

@@ -73,7 +73,7 @@ class Claim:
             try:
                 self._lock = lock(self.path)
                 return
-            except (BlockingIOError, FileNotFoundError):  # another job took it for abandoned before we had the lock
+            except BlockingIOError, FileNotFoundError:  # another job took it for abandoned before we had the lock
                 continue
             except OSError:
                 shutil.rmtree(self.path, ignore_errors=True)

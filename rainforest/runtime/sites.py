@@ -30,7 +30,7 @@ TASK = "task"  # the name of a large one in the store; only one is under way at 
 REQUEST_BYTES = 8 * MIB
 CHECK_SECONDS = 0.1
 
-_sites: dict[tuple[str, str], "Site"] = {}  # by run and address, since workers can share a process
+_sites: dict[tuple[str, str], Site] = {}  # by run and address, since workers can share a process
 
 
 class Site(Store):

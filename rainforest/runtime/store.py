@@ -150,7 +150,7 @@ class Shelf:
     def __reversed__(self) -> Iterator[Any]:
         return map(self._store.get, reversed(self._names))
 
-    def __enter__(self) -> "Shelf":
+    def __enter__(self) -> Shelf:
         return self
 
     def __exit__(self, *_: object) -> None:

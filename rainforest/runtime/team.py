@@ -5,7 +5,7 @@ import operator
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import repeat
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from rainforest.runtime.arrays import Array
 from rainforest.runtime.budget import Allotment, Need
@@ -13,19 +13,14 @@ from rainforest.runtime.memory import Watch, breathe
 from rainforest.runtime.scratch import Scratch
 from rainforest.runtime.store import Store
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 
 class AtSite(Protocol):
     @property
     def site(self) -> str: ...
 
 
-Held = TypeVar("Held", bound=AtSite)
-
-Task = Callable[[Store, Item], Result]
-Outcome = Callable[[], Any]  # waits for a task, and returns its result or raises its error
+type Task[Item, Result] = Callable[[Store, Item], Result]
+type Outcome = Callable[[], Any]  # waits for a task, and returns its result or raises its error
 
 
 class Crew:
@@ -39,7 +34,7 @@ class Crew:
     def size(self) -> int:
         return sum(self.sites.values())
 
-    def map(
+    def map[Item, Result](
         self, task: Task[Item, Result], items: Iterable[Item], at: Iterable[str | None] | None = None, ahead: int = 4
     ) -> Iterator[Result]:
         """The task's result for each item, in order, with at most `ahead` for each worker in hand.
@@ -55,17 +50,19 @@ class Crew:
         while pending:
             yield self._result(pending.popleft())
 
-    def visit(self, task: Task[Held, Result], items: Sequence[Held], ahead: int = 4) -> Iterator[Result]:
+    def visit[Held: AtSite, Result](
+        self, task: Task[Held, Result], items: Sequence[Held], ahead: int = 4
+    ) -> Iterator[Result]:
         """`map`, for items that know their sites."""
         return self.map(task, items, [item.site for item in items], ahead)
 
-    def total(
+    def total[Item, Result](
         self, task: Task[Item, Result], items: Sequence[Item], at: Sequence[str], add: Callable[[Any, Any], Result]
     ) -> Result:
         """The task's results, added up. `add` may change its first argument."""
         return functools.reduce(add, self.map(task, items, at))
 
-    def sum(self, task: Task[Item, Array], items: Sequence[Item], at: Sequence[str]) -> Array:
+    def sum[Item](self, task: Task[Item, Array], items: Sequence[Item], at: Sequence[str]) -> Array:
         """The total of contiguous arrays."""
         return self.total(task, items, at, operator.iadd)
 
@@ -74,9 +71,9 @@ class Crew:
         """How many threads can `help` at once."""
         return 1
 
-    def help(self, function: Callable[..., Result], *arguments: Iterable[Any]) -> list[Result]:
+    def help[Result](self, function: Callable[..., Result], *arguments: Iterable[Any]) -> list[Result]:
         """Like `map`, for the caller's own work: it stays in this process, with any workers that share its memory."""
-        return list(map(function, *arguments))
+        return list(map(function, *arguments, strict=False))
 
     def take(self, site: str, name: str) -> Any:
         """Move a value from a site's store to the coordinator."""
@@ -91,7 +88,7 @@ class Crew:
         """The bytes that each site can yet keep in memory, for all its workers to use."""
         return self.store.room
 
-    def _starter(self, task: Task[Item, Result]) -> Callable[[Item, str | None], Outcome]:
+    def _starter[Item, Result](self, task: Task[Item, Result]) -> Callable[[Item, str | None], Outcome]:
         return lambda item, _: functools.partial(task, self.store, item)
 
     def _result(self, outcome: Outcome) -> Any:

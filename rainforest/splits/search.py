@@ -47,7 +47,7 @@ class Splits(NamedTuple):
     categories: Array  # int32 of category << 1 | branch, sorted within a node
     category_sums: Array  # of each of those, if categories get a branch each
 
-    def take(self, which: Array) -> "Splits":
+    def take(self, which: Array) -> Splits:
         tests = self.tests[which]
         named = runs(tests["first_category"], tests["stop_category"])
         ends = offsets(tests["stop_category"] - tests["first_category"])

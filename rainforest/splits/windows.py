@@ -60,7 +60,7 @@ class Window:
         if self._held > 1.5 * self._most:
             self.squeeze()
 
-    def merge(self, other: "Window") -> None:
+    def merge(self, other: Window) -> None:
         if other.stop < self.stop:
             self.stop, other.parts = other.stop, self.parts + other.parts
             self.parts, self._held = [], 0

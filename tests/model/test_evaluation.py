@@ -25,7 +25,7 @@ def test_scores_of_classes_agree_with_scikit_learn(classes, positive, depth, mon
     monkeypatch.setattr(blocks, "MAX_BLOCK_ROWS", 200)
     result, y, predicted, chances = model.evaluate(new), new["y"], model.predict(new), model.predict_proba(new)
     is_class, judged = y[:, None] == model.classes, slice(None) if len(classes) > 2 else 1 if positive is None else 0
-    by_class = metrics.precision_recall_fscore_support(y, predicted, zero_division=0)
+    by_class = metrics.precision_recall_fscore_support(y, predicted, average=None, zero_division=0)
     assert result.scores == pytest.approx(
         {
             "accuracy": metrics.accuracy_score(y, predicted),

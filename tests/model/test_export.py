@@ -13,7 +13,6 @@ from xml.etree import ElementTree
 import duckdb
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -49,7 +48,7 @@ def in_sqlite(model, table, /, **options):
 
 def in_onnxruntime(model, table, proba, **options):
     onnx.checker.check_model(contents := model.export("onnx", **options), full_check=True)
-    session, feed = onnxruntime.InferenceSession(contents), {}
+    session, feed = pytest.importorskip("onnxruntime").InferenceSession(contents), {}
     for declared, about, name in zip(
         session.get_inputs(), onnx.load_from_string(contents).graph.input, model.features, strict=True
     ):

@@ -47,7 +47,7 @@ class Condition:
     relation: str  # one of ORDERS, "in", "not in", "missing" or "not missing"
     values: tuple[str, ...]  # as they were written
 
-    def test(self, plain: pa.DataType | None) -> "Test":
+    def test(self, plain: pa.DataType | None) -> Test:
         """For a column of this plain type."""
         if plain is None:
             raise OptionError(f"where {self.text!r} cannot apply: column {self.column!r} holds nested values.")
@@ -55,7 +55,7 @@ class Condition:
             operands = () if pa.types.is_null(plain) else tuple(self._operand(value, plain) for value in self.values)
         except OptionError:
             raise
-        except (ValueError, LookupError, OverflowError):
+        except ValueError, LookupError, OverflowError:
             raise OptionError(
                 f"where {self.text!r} cannot apply: column {self.column!r} holds {family(plain)}. "
                 f"Compare it with {EXAMPLES[family(plain)]}."

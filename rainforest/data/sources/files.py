@@ -10,15 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.fs
 
 from rainforest.errors import DataError, reason
-
-Result = TypeVar("Result")
 
 REMOTE_REQUESTS = 16  # at once
 # As in Spark and Hive, a name that starts with _ or . is not data, unless it is a partition. Nor are notes and logs.
@@ -89,7 +87,7 @@ def public_name(entry: str) -> str:
     return uri["scheme"] + uri["host"] + uri["path"] if uri else entry
 
 
-def for_each_file(function: Callable[[File], Result], files: Sequence[File]) -> Iterator[Result]:
+def for_each_file[Result](function: Callable[[File], Result], files: Sequence[File]) -> Iterator[Result]:
     """Objects in a store take a round trip each, so they are visited several at once."""
     if not any(file.system for file in files):
         yield from map(function, files)

@@ -34,7 +34,7 @@ class MatrixReader:
     def rows(self) -> int:
         return self.values.shape[0]
 
-    def cut(self, rows: int) -> list["MatrixReader"]:
+    def cut(self, rows: int) -> list[MatrixReader]:
         if self.rows <= rows:
             return [self]
         parts = (slice(start, start + rows) for start in range(0, self.rows, rows))

@@ -48,7 +48,7 @@ class ParquetReader:
     def rows(self) -> int:
         return sum(self.group_rows.values())
 
-    def cut(self, rows: int) -> list["ParquetReader"]:
+    def cut(self, rows: int) -> list[ParquetReader]:
         groups = list(self.group_rows.items())
         return [replace(self, group_rows=dict(groups[cut])) for cut in batches([size for _, size in groups], rows)]
 

@@ -82,12 +82,12 @@ class Batch:
                 arrays.append(array if coded else array.cast(own.type))
         return arrays
 
-    def where(self, keep: pa.Array) -> "Batch":
+    def where(self, keep: pa.Array) -> Batch:
         plain = {name: a.cast(plain_type(a.type)) if a.type in VIEWS else a for name, a in self.columns.items()}
         kept = {name: array.filter(keep) for name, array in plain.items()}
         return Batch(self.origin, keep.true_count, kept, self.dropped + keep.false_count)
 
-    def passing(self, tests: Sequence[Test]) -> "Batch":
+    def passing(self, tests: Sequence[Test]) -> Batch:
         keep = np.ones(self.rows, bool)
         for test in tests:
             with self.column(test.column) as array:
@@ -111,7 +111,7 @@ class Shard:
     def rows(self) -> int:
         return self.reader.rows
 
-    def cut(self, rows: int) -> list["Shard"]:
+    def cut(self, rows: int) -> list[Shard]:
         return [replace(self, reader=own) for own in self.reader.cut(rows)]
 
     def stored(self, names: Sequence[str]) -> list[str]:

@@ -28,7 +28,7 @@ class TableReader:
     def rows(self) -> int:
         return self.table.num_rows
 
-    def cut(self, rows: int) -> list["TableReader"]:
+    def cut(self, rows: int) -> list[TableReader]:
         return [TableReader(self.table.slice(start, rows)) for start in range(0, self.rows, rows)]
 
     def read(self, names: list[str], room: Room) -> Iterator[dict[str, pa.Array]]:

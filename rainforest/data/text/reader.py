@@ -38,7 +38,7 @@ class TextReader:
     def rows(self) -> int:
         return sum(map(_kept_rows, self.spans))
 
-    def cut(self, rows: int) -> list["TextReader"]:
+    def cut(self, rows: int) -> list[TextReader]:
         if not self.text.contents.seekable:
             return [self]
         return [replace(self, spans=self.spans[cut]) for cut in batches([span.rows for span in self.spans], rows)]

@@ -143,10 +143,10 @@ class Reading:
         return [row.cells for row in self.rows if row.start > top.start and len(row.cells) == self.width]
 
     @cached_property
-    def _top_votes(self) -> "_Votes":
+    def _top_votes(self) -> _Votes:
         return self._votes(self.top)
 
-    def _votes(self, top: Row) -> "_Votes":
+    def _votes(self, top: Row) -> _Votes:
         votes = _Votes()
         for own, *cells in zip(top.cells, *self._below(top), strict=False):
             families = Counter(kind_of(cell).family for cell in cells[:TYPED_ROWS])

@@ -36,7 +36,7 @@ class Scan:
     spans: list[Span] = field(default_factory=list)
     tallies: dict[int, Tally] = field(default_factory=dict)
 
-    def add(self, later: "Scan") -> None:
+    def add(self, later: Scan) -> None:
         self.spans += later.spans
         for number, tally in later.tallies.items():
             if (own := self.tallies.setdefault(number, tally)) is not tally:
@@ -76,7 +76,7 @@ class _Settings:
     most_bytes: int  # in a span
 
     @classmethod
-    def of(cls, options: Options, wanted: Wanted, team: Team) -> "_Settings":
+    def of(cls, options: Options, wanted: Wanted, team: Team) -> _Settings:
         others = (name for name, column in wanted.learned.items() if family(column.type) != "numbers")
         doubtful = {*wanted.stated, *wanted.lenient, *others}
         trusting = not options.missing and options.decimal != ","

@@ -34,7 +34,7 @@ class Tally:
     trusted: bool = False  # whether a file's head has shown it to hold floats, so that its other cells are not counted
 
     @classmethod
-    def of(cls, cells: pa.Array, place: Place, prepared: Form = AS_WRITTEN) -> "Tally":
+    def of(cls, cells: pa.Array, place: Place, prepared: Form = AS_WRITTEN) -> Tally:
         counts, words, padded = count_kinds(cells)
         if (tidied := prepared.tidy(cells)) is not cells:
             counts, words, _ = count_kinds(tidied.fill_null(to_text([""])[0]))
@@ -42,10 +42,10 @@ class Tally:
         return cls(counts, dict.fromkeys(counts, place), words, padded, width, prepared=prepared)
 
     @classmethod
-    def of_values(cls, values: Iterable[str]) -> "Tally":
+    def of_values(cls, values: Iterable[str]) -> Tally:
         return cls(Counter(map(kind_of, values)))
 
-    def add(self, later: "Tally") -> None:
+    def add(self, later: Tally) -> None:
         self.cells.update(later.cells)
         for kind, place in later.firsts.items():
             self.firsts.setdefault(kind, place)

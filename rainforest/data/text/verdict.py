@@ -45,7 +45,7 @@ class Custom:
     delimiters: Collection[str]  # of the files
 
     @classmethod
-    def of(cls, tallies: Collection[Tally], stated: str | None, files: Sequence[TextFile]) -> "Custom":
+    def of(cls, tallies: Collection[Tally], stated: str | None, files: Sequence[TextFile]) -> Custom:
         numbers = [tally for tally in tallies if tally.families().keys() == {"numbers"}]
         proven = [mark for mark in PROOF if any(own.has(*PROOF[mark]) for own in numbers)]
         return cls(stated, proven, {file.dialect.marks.delimiter for file in files})

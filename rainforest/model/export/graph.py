@@ -19,7 +19,7 @@ class Graph:
         self.names = names
 
     @classmethod
-    def beside(cls, taken: list[str]) -> "Graph":
+    def beside(cls, taken: list[str]) -> Graph:
         return cls(name for name in (f"step_{number}" for number in itertools.count()) if name not in taken)
 
     def __call__(self, kind: str, *inputs: Any, name: str | None = None, **attributes: Any) -> str:
