@@ -27,6 +27,7 @@ class Draft(NamedTuple):
 
     narrow: Array  # int32 keys of features, columns x rows
     wide: Array  # int64 keys of features
+    tiny: dict[int, Array]  # the features that are in neither. They have few values, so no block keeps their keys
     target: Array
     slots: Array  # each feature's row in `narrow`, or ~row in `wide`
     missing: dict[int, Array]
@@ -37,6 +38,8 @@ class Draft(NamedTuple):
     def keys(self, column: int) -> Keys:
         if column == len(self.slots):
             return Keys(self.target)
+        if column in self.tiny:
+            return Keys(self.tiny[column].astype(np.int32), self.missing.get(column))
         slot = self.slots[column]
         return Keys(self.narrow[slot] if slot >= 0 else self.wide[~slot], self.missing.get(column))
 
@@ -133,13 +136,16 @@ def _gathered(batches: Iterator[Batch], rows: int) -> Iterator[list[Batch]]:
 
 def _to_draft(batches: list[Batch], roles: Roles, census: Census) -> Draft:
     rows = sum(batch.rows for batch in batches)
-    narrow = np.array([field.narrow for field in roles.features])
+    tiny = {at: allocate((rows,), field.tiny) for at, field in enumerate(roles.features) if field.tiny is not None}
+    narrow = np.array([field.narrow and field.tiny is None for field in roles.features])
+    wide = np.array([not field.narrow for field in roles.features])
     weights = None if roles.weight is None else np.concatenate([read_weights(b, roles.weight) for b in batches])
     draft = Draft(
         allocate((narrow.sum(), rows), np.int32),
-        allocate(((~narrow).sum(), rows), np.int64),
+        allocate((wide.sum(), rows), np.int64),
+        tiny,
         allocate((rows,), np.int32 if roles.target.narrow else np.int64),
-        assign_slots(narrow, ~narrow),
+        assign_slots(narrow, wide),
         {},
         {},
         weights,
@@ -147,7 +153,8 @@ def _to_draft(batches: list[Batch], roles: Roles, census: Census) -> Draft:
     )
     for column, field in enumerate([*roles.features, roles.target]):
         parts, found = _read_column(batches, field)
-        np.concatenate([keys.values for keys in parts], out=draft.keys(column).values)
+        out = tiny[column] if column in tiny else draft.keys(column).values
+        np.concatenate([keys.values for keys in parts], out=out, casting="unsafe")
         if any(keys.missing is not None for keys in parts):
             masks = [np.zeros(len(keys.values), bool) if keys.missing is None else keys.missing for keys in parts]
             draft.missing[column] = np.concatenate(masks)

@@ -1,6 +1,5 @@
 """From drafts to blocks."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -50,9 +49,9 @@ def choose_coding(
     if survey.distinct is not None and len(survey.distinct) <= (bins or LAST_CODE):
         return Coding(list_segments(survey.distinct if len(survey.distinct) else np.zeros(1)), listed=True)
     if bins:
-        edges = (mcrank_edges if binning == "mcrank" else quantile_edges)(survey.sample, bins, arrow_type)
+        edges = (mcrank_edges if binning == "mcrank" else quantile_edges)(survey.sorted_sample(), bins, arrow_type)
         return Coding(list_segments(np.append(LOWEST_KEY, edges)), listed=True, binned=True)
-    return Coding(spread_segments(survey.sample), listed=False)
+    return Coding(spread_segments(survey.sorted_sample()), listed=False)
 
 
 def make_codebook(features: list[Column], codings: list[Coding], narrow: Array) -> Codebook:
@@ -140,7 +139,7 @@ def _to_block(draft: Draft, first_row: int, recipe: Recipe) -> Block:
             raw[column] = keys.values
             if recipe.fingerprinted and keys.missing is not None:
                 keys.values[keys.missing] = 0
-    narrow, wide = (_stack(array, raw, recipe.vocabularies) for array in (draft.narrow, draft.wide))
+    narrow, wide = (_stack(array, raw, {*recipe.vocabularies, *draft.tiny}) for array in (draft.narrow, draft.wide))
     labels, targets = _encode_target(keys_of(len(draft.slots)), recipe)
     weights = draft.weights[None] if recipe.weighted and draft.weights is not None else np.empty((0, rows))
     folds, numbers = np.empty((0, rows), np.uint16), np.empty((0, rows), np.int64)
@@ -157,10 +156,10 @@ def _to_block(draft: Draft, first_row: int, recipe: Recipe) -> Block:
     return Block(codes, narrow, wide, labels, targets, weights, folds, numbers, queries)
 
 
-def _stack(drafted: Array, raw: dict[int, Array], translated: Collection[int]) -> Array:
+def _stack(drafted: Array, raw: dict[int, Array], converted: set[int]) -> Array:
     """The columns of `raw` that are as wide as `drafted`, which itself serves if they are just its own."""
     kept = {column: keys for column, keys in raw.items() if keys.dtype == drafted.dtype}
-    if len(kept) == len(drafted) and not kept.keys() & translated:
+    if len(kept) == len(drafted) and not kept.keys() & converted:
         return drafted
     stacked = allocate((len(kept), drafted.shape[1]), drafted.dtype)
     for row, keys in enumerate(kept.values()):

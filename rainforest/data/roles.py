@@ -3,6 +3,7 @@
 import itertools
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 
 from rainforest.data.schema import Column, family
@@ -12,6 +13,8 @@ from rainforest.errors import DataError, OptionError
 from rainforest.options import Options
 
 SINGLE_ROLES = ("target", "weight", "query", "fold_column")
+SMALL_TYPES = {pa.int8(), pa.int16(), pa.int32(), pa.uint8(), pa.uint16()}
+TINY_TYPES = {pa.bool_(): np.int8, pa.int8(): np.int8, pa.uint8(): np.uint8}
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Field:
     type: pa.DataType
     categorical: bool
     narrow: bool  # whether 32 bits hold its keys
+    tiny: np.dtype | None  # a type that holds them, if files store a value in a byte or less
 
     @property
     def key_bytes(self) -> int:
@@ -105,6 +109,7 @@ def _field(source: Source, name: str, options: Options) -> Field:
     if plain is None:
         raise DataError(f"Column {name!r} of {source.origin} holds nested values. Flatten it, or use another.")
     categorical = family(plain) == "text" or name in (options.categorical or ())
-    small = (pa.null(), pa.int8(), pa.int16(), pa.int32(), pa.uint8(), pa.uint16())
-    narrow = categorical or all(stored in small for stored in source.stored_types(name)) or plain.bit_width <= 32
-    return Field(name, plain, categorical, narrow)
+    stored = {*source.stored_types(name)} - {pa.null()}
+    narrow = categorical or stored <= SMALL_TYPES or plain.bit_width <= 32
+    is_tiny = not categorical and stored and stored <= TINY_TYPES.keys()
+    return Field(name, plain, categorical, narrow, np.result_type(*map(TINY_TYPES.get, stored)) if is_tiny else None)

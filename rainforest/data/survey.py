@@ -9,7 +9,7 @@ from numba import int64, uint64
 
 from rainforest.data.blocks import Stored
 from rainforest.data.drafts import Draft
-from rainforest.runtime.arrays import Array
+from rainforest.runtime.arrays import Array, allocate
 from rainforest.runtime.hashing import GOLDEN, draws
 from rainforest.runtime.jit import kernel
 from rainforest.runtime.store import Store
@@ -23,8 +23,11 @@ HEAD_ROWS = 256
 class Survey:
     """Keys of one column, missing values aside."""
 
-    sample: Array
+    sample: Array  # in the order of the rows
     distinct: Array | None  # None if there are more than FEW_VALUES
+
+    def sorted_sample(self) -> Array:
+        return np.sort(self.sample).astype(np.int64, copy=False)
 
 
 def survey_draft(store: Store, sampled: tuple[Stored, Array], columns: list[int]) -> list[Survey]:
@@ -41,18 +44,20 @@ def survey_draft(store: Store, sampled: tuple[Stored, Array], columns: list[int]
 
 
 def combine(by_draft: Iterable[list[Survey]], sample_size: int) -> Iterator[Survey]:
-    """Each column's survey, sorted, from those of the drafts."""
-    samples: dict[int, Array] = defaultdict(lambda: np.empty(sample_size, np.int64))
+    """Each column's survey, from those of the drafts. Its distinct keys are sorted."""
+    samples: dict[int, Array] = {}
     filled: Counter[int] = Counter()
     distinct: dict[int, Array | None] = defaultdict(lambda: np.empty(0, np.int64))
     for surveys in by_draft:
         for column, survey in enumerate(surveys):
+            if column not in samples:
+                samples[column] = allocate((sample_size,), survey.sample.dtype)
             samples[column][filled[column] : filled[column] + len(survey.sample)] = survey.sample
             filled[column] += len(survey.sample)
             known, new = distinct[column], survey.distinct
             distinct[column] = None if known is None or new is None else few_values(np.concatenate([known, new]))
     for column, values in distinct.items():
-        yield Survey(np.sort(samples.pop(column)[: filled[column]]), None if values is None else np.sort(values))
+        yield Survey(samples.pop(column)[: filled[column]], None if values is None else np.sort(values))
 
 
 def sample_rows(firsts: Array, size: int, seed: int) -> list[Array]:

@@ -199,3 +199,21 @@ def test_sorted_rows_give_the_tree_of_shuffled_ones(tmp_path, phase):
     data = write_shards(table, tmp_path / "data", range(10, 500, 120))
     assert fit(data).nodes().equals(fit(table.take(rng.permutation(500))).nodes())
     assert fit(table[-12:], n_jobs=16).nodes().equals(fit(table[-12:], n_jobs=1).nodes())
+
+
+@pytest.mark.parametrize("options", [{}, {"learner": "boost", "n_estimators": 2, "max_bins": 16}])
+def test_bytes_of_either_sign_give_the_model_of_whole_words(options, tmp_path):
+    rng = np.random.default_rng(0)
+    x, gaps = (
+        np.concatenate([rng.integers(-128, 128, 300), rng.integers(0, 256, 300), [0] * 100]),
+        rng.random(700) < 0.1,
+    )
+    table = pa.table(
+        {"x": pa.array(x, mask=gaps | (np.arange(700) >= 600)), "flag": x % 2, "y": np.sin(x / 20) + x % 2}
+    )
+    for number, (rows, kind) in enumerate([(table[:300], "int8"), (table[300:600], "uint8"), (table[600:], "int8")]):
+        pq.write_table(
+            rows.cast(pa.schema({"x": kind, "flag": "uint8", "y": "double"})), tmp_path / f"{number}.parquet"
+        )
+    narrow = fit(sorted(tmp_path.iterdir()), **options)
+    assert saved_bytes(narrow, tmp_path) == saved_bytes(fit(table, **options), tmp_path)
