@@ -103,12 +103,12 @@ def _encode(keys: Array, segments: Array, starts: Array, guide: Array, out: Arra
     no branch to mispredict."""
     last = uint64(len(segments) - 1)
     low, high = max(starts[min(1, len(segments) - 1)], LOWEST_KEY + 1) - 1, starts[last]
-    shift = _fill_guide(starts[: len(segments)], low, guide)
     one_code_each = segments[last]["last"] == len(segments)
     if one_code_each and distance(low, high) == last:  # consecutive keys, such as flags and counts
         for row in range(len(keys)):
             out[row] = min(max(int64(keys[row]), low), high) - low + 1
         return
+    shift = _fill_guide(starts[: len(segments)], low, guide)
     if shift == 0 and one_code_each:  # the table is the answer
         for row in range(len(keys)):
             out[row] = guide[distance(low, min(max(int64(keys[row]), low), high))] + 1

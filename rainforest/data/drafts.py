@@ -154,7 +154,7 @@ def _to_draft(batches: list[Batch], roles: Roles, census: Census) -> Draft:
     for column, field in enumerate([*roles.features, roles.target]):
         parts, found = _read_column(batches, field)
         out = tiny[column] if column in tiny else draft.keys(column).values
-        np.concatenate([keys.values for keys in parts], out=out, casting="unsafe")
+        np.concatenate([keys.values for keys in parts], out=out)
         if any(keys.missing is not None for keys in parts):
             masks = [np.zeros(len(keys.values), bool) if keys.missing is None else keys.missing for keys in parts]
             draft.missing[column] = np.concatenate(masks)

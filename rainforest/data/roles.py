@@ -14,7 +14,7 @@ from rainforest.options import Options
 
 SINGLE_ROLES = ("target", "weight", "query", "fold_column")
 SMALL_TYPES = {pa.int8(), pa.int16(), pa.int32(), pa.uint8(), pa.uint16()}
-TINY_TYPES = {pa.bool_(): np.int8, pa.int8(): np.int8, pa.uint8(): np.uint8}
+TINY_TYPES = {pa.bool_(): np.int8, pa.int8(): np.int8, pa.uint8(): np.int16}
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Field:
     type: pa.DataType
     categorical: bool
     narrow: bool  # whether 32 bits hold its keys
-    tiny: np.dtype | None  # a type that holds them, if files store a value in a byte or less
+    tiny: np.dtype | None  # a signed type that holds them, if files store a value in a byte or less
 
     @property
     def key_bytes(self) -> int:

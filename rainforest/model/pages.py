@@ -50,7 +50,7 @@ class Page(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in (self.steps, self.details, self.categories, self.shares, self.cuts))
+        return sum(array.nbytes for array in (self.steps, self.details, self.categories, self.shares))
 
 
 def pages_bytes(header: Header) -> int:

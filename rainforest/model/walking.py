@@ -130,9 +130,11 @@ def _walk(
     swept; its last row is for the nodes."""
     tile, beyond = Tile(room[0], room[1], room[2], room[3]), len(page.steps) - 1
     for first in range(0, len(waiting), TILE_ROWS):
-        tile.ends[-1], rows = _fetch_keys(inputs.keys, first), min(TILE_ROWS, len(waiting) - first)
+        rows = min(TILE_ROWS, len(waiting) - first)
         if len(ranks):
             rank_keys(page, inputs, first, rows, ranks)
+        else:
+            tile.ends[-1] = _fetch_keys(inputs.keys, first)
         for tree in range(len(page.roots)):
             root, number = page.roots[tree], page.first_tree + tree
             size = _size_if_whole(page, tree)
