@@ -121,6 +121,17 @@ def test_a_forest_keeps_a_budget_with_its_rows_and_its_trees_on_disk(tmp_path):
     assert peak_mib("evaluate", model, new, *budget) <= most
 
 
+def test_sweeping_many_pages_of_small_trees_keeps_the_budget(tmp_path):
+    table, most = numbers(50_000, 4, classes=8), 300
+    options = {"learner": "forest", "n_estimators": 1800, "max_depth": 9, "oob_score": False}
+    (model := fit(table[:2000], **options)).save(tmp_path / "model.rf")
+    assert pages_bytes(model._file.header) > 16 * 2**20
+    data, out = write_shards(table, tmp_path / "data"), tmp_path / "scores.parquet"
+    assert peak_mib("predict", tmp_path / "model.rf", data, "--out", out, "--memory", f"{most}MiB") <= most
+    assert (pq.read_table(out)["prediction"].to_numpy() == model.predict(table)).all()
+    assert all(len(page.cuts) for page in model._pages)
+
+
 def test_explaining_keeps_the_budget(tmp_path):
     data = write_shards(numbers(400_000, 40, classes=3), tmp_path / "data")
     fit(data, max_depth=4).save(tmp_path / "model.rf")
